@@ -10,8 +10,8 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # Loaded on first use, so that `stereonav --help` and the device processes start quickly.
 _HOMES = {
     "Action": "actions",
-    "Decision": "runtime.decision",
-    "Policy": "runtime.policy",
+    "Decision": "policy.decision",
+    "Policy": "policy.policy",
     "StereoNavError": "errors",
     "parse_command": "runtime.command",
 }

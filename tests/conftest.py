@@ -16,9 +16,9 @@ _EXPORTERS = (
     "stereonav/export/*.py",
     "stereonav/bundle.py",
     "stereonav/config.py",
-    "stereonav/runtime/layout.py",
-    "stereonav/runtime/prompt.py",
-    "stereonav/runtime/tree.py",
+    "stereonav/policy/layout.py",
+    "stereonav/policy/prompt.py",
+    "stereonav/policy/tree.py",
     "tests/tiny.py",
 )
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from stereonav.config import ModelConfig
 from stereonav.errors import InputError
-from stereonav.runtime.history import HistoryWork, Piece, history_steps
+from stereonav.policy.history import HistoryWork, Piece, history_steps
 
 STEPS = 100
 EVERY = 4

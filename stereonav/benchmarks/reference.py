@@ -8,8 +8,8 @@ from torch import Tensor
 
 from stereonav.benchmarks.episode import whole_answer
 from stereonav.model.network import Encoded, Network
-from stereonav.runtime.prompt import FRAME
-from stereonav.runtime.tree import CHOICES
+from stereonav.policy.prompt import FRAME
+from stereonav.policy.tree import CHOICES
 
 
 class Generator:

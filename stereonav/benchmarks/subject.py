@@ -6,10 +6,10 @@ import numpy as np
 
 from stereonav.benchmarks.episode import EVERY, rehearse, whole_answer
 from stereonav.engines.loading import Engines
-from stereonav.runtime.history import history_steps
-from stereonav.runtime.layout import Layout
-from stereonav.runtime.policy import Policy
-from stereonav.runtime.prompt import FRAME
+from stereonav.policy.history import history_steps
+from stereonav.policy.layout import Layout
+from stereonav.policy.policy import Policy
+from stereonav.policy.prompt import FRAME
 
 # Enough to fill a GPU. In a longer chunk, ever more of the attention would be computed only to be masked.
 _CHUNK_TOKENS = 1024

@@ -18,8 +18,8 @@ from stereonav.calibration.samples import Tour, Visit
 from stereonav.calibration.workbench import Workbench
 from stereonav.engines.verify import LIMITS, verify
 from stereonav.errors import InputError
-from stereonav.runtime.policy import Policy
-from stereonav.runtime.stages import DEPTH_GRAPHS
+from stereonav.policy.policy import Policy
+from stereonav.policy.stages import DEPTH_GRAPHS
 
 log = logging.getLogger(__name__)
 

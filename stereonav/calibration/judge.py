@@ -20,8 +20,8 @@ from stereonav.engines import backends
 from stereonav.engines.interface import Backend
 from stereonav.engines.pytorch import Program
 from stereonav.engines.verify import compute, relative_error
-from stereonav.runtime.decision import Decision
-from stereonav.runtime.policy import Policy
+from stereonav.policy.decision import Decision
+from stereonav.policy.policy import Policy
 
 # Some decisions also give depth, and have each graph's inputs and outputs kept on disk.
 _DETAILED_ONE_IN, _LEAST_DETAILED, _MOST_DETAILED = 8, 2, 4

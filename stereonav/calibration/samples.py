@@ -10,8 +10,8 @@ import numpy as np
 from tqdm import tqdm
 
 from stereonav.errors import InputError
+from stereonav.policy.policy import Policy
 from stereonav.runtime.episodes import Episode, find_episodes, open_episode
-from stereonav.runtime.policy import Policy
 
 LEAST_SEEN, LEAST_HELD_OUT = 8, 4
 LEAST = LEAST_SEEN + LEAST_HELD_OUT

@@ -55,7 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from stereonav.files import require_writable
-    from stereonav.runtime.policy import Policy
+    from stereonav.policy.policy import Policy
     from stereonav.runtime.recording import new_folder
 
     bundle, trial = open_bundle(arguments.bundle), _trial(arguments)

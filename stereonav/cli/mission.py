@@ -11,6 +11,7 @@ from stereonav.cli.options import open_bundle
 from stereonav.devices.rig import open_rig
 from stereonav.errors import InputError, StereoNavError
 from stereonav.files import require_writable
+from stereonav.policy.policy import Policy
 from stereonav.runtime.clocks import RealClock
 from stereonav.runtime.command import MAX_METRES, parse_command
 from stereonav.runtime.events import Ended
@@ -18,7 +19,6 @@ from stereonav.runtime.frames import camera_crop
 from stereonav.runtime.guard import ObstacleGuard
 from stereonav.runtime.interfaces import Camera, Clock, Pose, Robot
 from stereonav.runtime.navigator import Navigator
-from stereonav.runtime.policy import Policy
 from stereonav.runtime.poses import compose
 from stereonav.runtime.progress import Progress
 from stereonav.runtime.recording import new_folder, recorder_for

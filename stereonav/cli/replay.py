@@ -24,8 +24,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from stereonav.policy.policy import Policy
     from stereonav.runtime.episodes import open_episode
-    from stereonav.runtime.policy import Policy
 
     bundle = open_bundle(arguments.bundle, arguments.episode)
     episode = open_episode(arguments.episode)

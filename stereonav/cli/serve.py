@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
     from stereonav.server.web import listen, make_app, make_server
 
     # isort: split
-    from stereonav.runtime.policy import Policy
+    from stereonav.policy.policy import Policy
     from stereonav.server.decider import Decider
 
     with (

@@ -46,8 +46,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.follow:
         # Before the libraries start their threads, each of which would keep its own priority.
         os.nice(_LOWEST_PRIORITY)
+    from stereonav.policy.policy import Policy
     from stereonav.runtime.episodes import open_episode
-    from stereonav.runtime.policy import Policy
     from stereonav.viewer import depth, outlets, show
 
     if arguments.save:

@@ -23,8 +23,8 @@ from stereonav.export.parts import ALWAYS_FP32, Cutter, part_count
 from stereonav.export.staging import staging
 from stereonav.export.tracing import Part, write_graph
 from stereonav.model.checkpoint import Checkpoint
-from stereonav.runtime.layout import Embeddings
-from stereonav.runtime.prompt import Prompt, split_tokenizer
+from stereonav.policy.layout import Embeddings
+from stereonav.policy.prompt import Prompt, split_tokenizer
 
 log = logging.getLogger(__name__)
 

@@ -17,9 +17,9 @@ from stereonav.model.checkpoint import Checkpoint
 from stereonav.model.depth_start import Estimate, Evidence
 from stereonav.model.features import Features
 from stereonav.model.language import DecoderPart, LanguageModel
-from stereonav.runtime.layout import Embeddings, lay_out
-from stereonav.runtime.prompt import Prompt
-from stereonav.runtime.tree import CHOICES, AnswerTree
+from stereonav.policy.layout import Embeddings, lay_out
+from stereonav.policy.prompt import Prompt
+from stereonav.policy.tree import CHOICES, AnswerTree
 
 # These are FP32 in every precision; the other floating-point tensors take the graph's.
 ALWAYS_FP32 = frozenset({"x", "hidden", "disparity"})

@@ -13,7 +13,7 @@ from queue import SimpleQueue
 import numpy as np
 
 from stereonav.actions import Action
-from stereonav.runtime.decision import Decision
+from stereonav.policy.decision import Decision
 from stereonav.runtime.interfaces import Pose
 
 log = logging.getLogger(__name__)

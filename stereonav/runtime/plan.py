@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import accumulate, takewhile
 
 from stereonav.actions import STEP_METRES, TURN_RADIANS, Action
-from stereonav.runtime.decision import Decision
+from stereonav.policy.decision import Decision
 from stereonav.runtime.settings import NavigationSettings
 
 _PACE_SMOOTHING = 0.3

@@ -24,7 +24,7 @@ from stereonav.runtime.episodes import EYES
 from stereonav.runtime.events import ActionDone, Decided, Ended, Event, FrameTaken, Started
 
 if TYPE_CHECKING:
-    from stereonav.runtime.policy import Policy
+    from stereonav.policy.policy import Policy
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from stereonav.config import ModelConfig
 from stereonav.kernels.crop import Crop
-from stereonav.runtime.decision import Decision
-from stereonav.runtime.history import PREFILL
+from stereonav.policy.decision import Decision
+from stereonav.policy.history import PREFILL
 from stereonav.runtime.plan import Outlook
 
 DECISION = "decision"

@@ -7,8 +7,8 @@ from queue import SimpleQueue
 import numpy as np
 
 from stereonav.errors import NonFiniteError
-from stereonav.runtime.decision import Decision
-from stereonav.runtime.history import PREFILL
+from stereonav.policy.decision import Decision
+from stereonav.policy.history import PREFILL
 from stereonav.runtime.interfaces import Clock, Fault
 from stereonav.runtime.plan import Outlook
 from stereonav.runtime.schedule import DECISION, Job, Scheduler

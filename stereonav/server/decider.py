@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stereonav.runtime.decision import Decision
-from stereonav.runtime.policy import Policy
+from stereonav.policy.decision import Decision
+from stereonav.policy.policy import Policy
 from stereonav.server.protocol import Question
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictStr, ValidationError
 from stereonav.config import ModelConfig
 from stereonav.errors import InputError
 from stereonav.files import first_problem
-from stereonav.runtime.decision import Decision
+from stereonav.policy.decision import Decision
 from stereonav.server import archive
 
 MAX_BATCH = 8

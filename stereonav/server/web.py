@@ -11,7 +11,7 @@ from waitress.server import create_server
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from stereonav.errors import InputError, StereoNavError, explain
-from stereonav.runtime.policy import Policy
+from stereonav.policy.policy import Policy
 from stereonav.server.decider import Decider
 from stereonav.server.protocol import read_request, write_reply
 

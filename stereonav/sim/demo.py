@@ -10,10 +10,10 @@ from stereonav.bundle import DEMO_NOTICE, MANIFEST, Bundle, Manifest
 from stereonav.engines.build import build
 from stereonav.errors import InputError, StereoNavError
 from stereonav.files import read_json
+from stereonav.policy.policy import Policy
 from stereonav.runtime.episode_log import LOG_NAME
 from stereonav.runtime.episodes import EYES, open_episode
 from stereonav.runtime.events import Event, FrameTaken
-from stereonav.runtime.policy import Policy
 from stereonav.runtime.progress import Progress
 from stereonav.runtime.recording import recorder_for
 from stereonav.sim.demo_policy import CHECKPOINT

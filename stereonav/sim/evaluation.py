@@ -8,9 +8,9 @@ from pathlib import Path
 from tqdm import tqdm
 
 from stereonav.errors import InputError, StereoNavError
+from stereonav.policy.policy import Policy
 from stereonav.runtime.events import Subscriber
 from stereonav.runtime.navigator import Navigator
-from stereonav.runtime.policy import Policy
 from stereonav.runtime.recording import recorder_for
 from stereonav.runtime.safety import SafeRobot
 from stereonav.runtime.schedule import Thinking

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from stereonav.bundle import DEMO_NOTICE
 from stereonav.files import replacing
-from stereonav.runtime.decision import Decision
+from stereonav.policy.decision import Decision
 from stereonav.runtime.events import FrameTaken
 from stereonav.runtime.interfaces import Pose
 from stereonav.runtime.poses import compose

@@ -6,11 +6,11 @@ import numpy as np
 
 from stereonav.config import CameraConfig
 from stereonav.errors import InputError
-from stereonav.runtime.decision import depth_in_metres
+from stereonav.policy.decision import depth_in_metres
+from stereonav.policy.policy import Policy
 from stereonav.runtime.episodes import Episode
 from stereonav.runtime.guard.matching import Matcher
 from stereonav.runtime.interfaces import Calibration
-from stereonav.runtime.policy import Policy
 from stereonav.sim.render import ZED_MINI
 
 

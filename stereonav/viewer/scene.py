@@ -12,8 +12,8 @@ from tqdm import tqdm
 from stereonav.actions import STEP_METRES, Action
 from stereonav.config import DepthConfig
 from stereonav.errors import InputError
+from stereonav.policy.decision import Decision
 from stereonav.runtime import poses
-from stereonav.runtime.decision import Decision
 from stereonav.runtime.episode_log import LOG_NAME, Ending, Log, RecordedAction, RecordedDecision, Start
 from stereonav.runtime.episodes import Episode
 from stereonav.runtime.events import ARRIVED

@@ -92,9 +92,7 @@ def test_bad_options_are_refused_before_anything_runs(run, tmp_path, options, ca
 @pytest.mark.slow
 def test_on_the_stand_in_tensorrt(run, tiny_bundle, tmp_path, gpu, tensorrt, monkeypatch):  # noqa: F811
     # The stand-in GPU cannot run PTX, and keeps no account of its memory.
-    monkeypatch.setattr(
-        "stereonav.runtime.policy.Preprocessor", lambda camera, _: Preprocessor(camera, False)
-    )
+    monkeypatch.setattr("stereonav.policy.policy.Preprocessor", lambda camera, _: Preprocessor(camera, False))
     monkeypatch.setattr(
         bench, "compare_preprocessing", lambda camera, *_: compare_preprocessing(camera, False, 1)
     )

@@ -13,7 +13,7 @@ from stereonav.benchmarks.rounds import BACKGROUND, DECISION, GENERIC, Rounds, w
 from stereonav.benchmarks.timeline import Timeline
 from stereonav.bundle import Bundle, Check
 from stereonav.config import ModelConfig
-from stereonav.runtime.history import ENCODING, PREFILL, history_steps
+from stereonav.policy.history import ENCODING, PREFILL, history_steps
 
 
 def frames(count):

@@ -20,8 +20,8 @@ from stereonav.engines.loading import open_engines
 from stereonav.engines.pytorch import Program
 from stereonav.engines.verify import MismatchError, relative_error
 from stereonav.errors import InputError
+from stereonav.policy.policy import Policy
 from stereonav.runtime.episodes import open_episode
-from stereonav.runtime.policy import Policy
 from tests.calibration.footage import INSTRUCTION
 from tests.engines.fakes import tensorrt_from
 from tests.engines.test_real_builder import FUSED_ATTENTION, build_all, with_attention

@@ -6,7 +6,7 @@ from stereonav.calibration.judge import compare_actions, depth_error
 from stereonav.calibration.mix import narrowed
 from stereonav.calibration.report import BUDGET
 from stereonav.config import ModelConfig
-from stereonav.runtime.decision import Decision
+from stereonav.policy.decision import Decision
 
 MIX = {"a": frozenset(range(4)), "b": frozenset(range(2))}
 LAYER_ERRORS = {"a": [0.01, 0.09, 0.01, 0.02], "b": [0.01, 0.03]}

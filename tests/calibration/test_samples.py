@@ -5,8 +5,8 @@ import pytest
 
 from stereonav.calibration.samples import Tour, Visit, choose_visits, count
 from stereonav.errors import InputError
+from stereonav.policy.policy import Policy
 from stereonav.runtime.episodes import open_episode
-from stereonav.runtime.policy import Policy
 from tests.calibration.footage import INSTRUCTION, write_episode
 
 

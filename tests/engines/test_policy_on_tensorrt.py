@@ -9,7 +9,7 @@ from stereonav.bundle import Bundle
 from stereonav.engines.build import build
 from stereonav.engines.verify import LIMITS, relative_error
 from stereonav.kernels.preprocess import Preprocessor
-from stereonav.runtime.policy import Policy
+from stereonav.policy.policy import Policy
 from tests.engines.test_backends import require_gpu
 
 STEPS = 24
@@ -46,9 +46,7 @@ def compare_with_onnx_runtime(tiny_bundle, tmp_path, precision, limit):
 @pytest.fixture
 def stand_ins(tensorrt, monkeypatch):
     # The stand-in GPU cannot run PTX; the preprocessing kernel has tests of its own.
-    monkeypatch.setattr(
-        "stereonav.runtime.policy.Preprocessor", lambda camera, _: Preprocessor(camera, False)
-    )
+    monkeypatch.setattr("stereonav.policy.policy.Preprocessor", lambda camera, _: Preprocessor(camera, False))
 
 
 @pytest.mark.slow

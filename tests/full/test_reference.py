@@ -9,8 +9,8 @@ from stereonav import Policy
 from stereonav.engines import backends
 from stereonav.engines.interface import Call
 from stereonav.engines.verify import allocate
+from stereonav.policy.tree import CHOICES
 from stereonav.runtime.episodes import open_episode
-from stereonav.runtime.tree import CHOICES
 from tests.full.watching import SHAPES, Watching
 from tests.reference import reference
 

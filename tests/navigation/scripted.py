@@ -6,8 +6,8 @@ import numpy as np
 
 from stereonav.actions import Action
 from stereonav.config import CameraConfig, ModelConfig
-from stereonav.runtime.decision import Decision
-from stereonav.runtime.history import HistoryWork, Piece, history_steps
+from stereonav.policy.decision import Decision
+from stereonav.policy.history import HistoryWork, Piece, history_steps
 from stereonav.runtime.interfaces import Pose
 from stereonav.sim.expert import Expert
 from stereonav.sim.render import training_calibration

@@ -13,8 +13,8 @@ import pytest
 
 from stereonav.actions import Action
 from stereonav.cli import main, mission
+from stereonav.policy.policy import Policy
 from stereonav.runtime.episodes import open_episode
-from stereonav.runtime.policy import Policy
 from tests.manifests import labelled
 from tests.navigation.stage import Camera, Legs, Robot
 from tests.navigation.test_threads import QuickClock

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from stereonav.runtime.decision import Decision
+from stereonav.policy.decision import Decision
+from stereonav.policy.policy import Policy
 from stereonav.runtime.events import ActionDone, Decided
 from stereonav.runtime.plan import Outlook
-from stereonav.runtime.policy import Policy
 from stereonav.runtime.schedule import DECISION, Scheduler
 from stereonav.runtime.settings import NavigationSettings
 from stereonav.runtime.thinking import ORIN_NX, Costs

@@ -12,8 +12,8 @@ from tqdm import tqdm
 
 from stereonav.errors import StereoNavError
 from stereonav.files import first_problem
+from stereonav.policy.policy import Policy
 from stereonav.runtime.events import Decided, Ended, Event
-from stereonav.runtime.policy import Policy
 from stereonav.runtime.settings import NavigationSettings
 from stereonav.sim.evaluation import run_episode, unseen_rooms
 from stereonav.sim.metrics import Outcome, compare, summarise

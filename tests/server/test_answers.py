@@ -9,7 +9,7 @@ import torch
 from stereonav.actions import Action
 from stereonav.cli import main
 from stereonav.errors import NonFiniteError
-from stereonav.runtime.decision import Decision
+from stereonav.policy.decision import Decision
 from stereonav.server import archive
 from stereonav.server.protocol import write_reply
 from stereonav.server.web import listen

@@ -6,8 +6,8 @@ import torch
 
 from stereonav.actions import Action
 from stereonav.model.checkpoint import Checkpoint
-from stereonav.runtime.prompt import FRAME, Prompt, split_tokenizer
-from stereonav.runtime.tree import CHOICES
+from stereonav.policy.prompt import FRAME, Prompt, split_tokenizer
+from stereonav.policy.tree import CHOICES
 from stereonav.sim.demo_policy import CHECKPOINT
 from stereonav.sim.demo_policy.config import DEMO
 from stereonav.sim.demo_policy.lessons import lessons

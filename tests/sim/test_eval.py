@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 from stereonav.cli import main
+from stereonav.policy.policy import Policy
 from stereonav.runtime.episodes import find_episodes, open_episode
-from stereonav.runtime.policy import Policy
 from stereonav.sim.expert import Expert
 from tests.sim.brackets import Beeline, run_baseline
 

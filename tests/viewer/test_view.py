@@ -17,7 +17,7 @@ from stereonav import Policy
 from stereonav.actions import Action
 from stereonav.cli import main
 from stereonav.config import CameraConfig
-from stereonav.runtime.decision import Decision
+from stereonav.policy.decision import Decision
 from stereonav.runtime.events import ActionDone, Decided, Ended, FrameTaken, Started
 from stereonav.runtime.interfaces import Pose
 from stereonav.runtime.recording import Recorder

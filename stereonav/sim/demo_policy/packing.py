@@ -14,7 +14,7 @@ from torch import Tensor
 from stereonav.actions import Action
 from stereonav.bundle import PromptIds
 from stereonav.model.language import LanguageModel
-from stereonav.runtime.prompt import FRAME, Prompt
+from stereonav.policy.prompt import FRAME, Prompt
 
 IGNORED = -100
 

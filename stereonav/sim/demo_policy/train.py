@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from stereonav.model.checkpoint import write_checkpoint
 from stereonav.model.network import Network
 from stereonav.model.small_tokenizer import small_tokenizer
-from stereonav.runtime.prompt import FRAME, Prompt, split_tokenizer
+from stereonav.policy.prompt import FRAME, Prompt, split_tokenizer
 from stereonav.sim.demo_policy.config import DEMO
 from stereonav.sim.demo_policy.lessons import Lesson, lessons
 from stereonav.sim.demo_policy.muon import Muon

@@ -16,13 +16,13 @@ from stereonav.engines.loading import open_engines
 from stereonav.errors import InputError, NonFiniteError, StereoNavError
 from stereonav.kernels.marker import marker_positions
 from stereonav.kernels.preprocess import Preprocessor
-from stereonav.runtime.decision import Decision, depth_in_metres
-from stereonav.runtime.history import ENCODING, NO_HISTORY, PREFILL, HistoryWork, Piece, history_steps
-from stereonav.runtime.layout import Embeddings, lay_out
-from stereonav.runtime.prompt import Prompt
-from stereonav.runtime.stages import DEPTH_GRAPHS, Decoder, DepthRefiner, Encoders
-from stereonav.runtime.store import Shelf
-from stereonav.runtime.tree import AnswerTree
+from stereonav.policy.decision import Decision, depth_in_metres
+from stereonav.policy.history import ENCODING, NO_HISTORY, PREFILL, HistoryWork, Piece, history_steps
+from stereonav.policy.layout import Embeddings, lay_out
+from stereonav.policy.prompt import Prompt
+from stereonav.policy.stages import DEPTH_GRAPHS, Decoder, DepthRefiner, Encoders
+from stereonav.policy.store import Shelf
+from stereonav.policy.tree import AnswerTree
 
 log = logging.getLogger(__name__)
 

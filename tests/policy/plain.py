@@ -9,8 +9,8 @@ import torch
 from stereonav.actions import Action
 from stereonav.benchmarks.reference import prefill
 from stereonav.model.network import Network
-from stereonav.runtime.prompt import FRAME, Prompt
-from stereonav.runtime.tree import choose
+from stereonav.policy.prompt import FRAME, Prompt
+from stereonav.policy.tree import choose
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from stereonav.bundle import OPENING, Bundle, Tensor
 from stereonav.engines.interface import Buffer, Call
 from stereonav.engines.loading import Engines
-from stereonav.runtime.layout import Layout
+from stereonav.policy.layout import Layout
 
 DEPTH_GRAPHS = ("depth_start", "depth_step", "depth_finish")
 

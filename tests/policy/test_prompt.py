@@ -8,9 +8,9 @@ from tokenizers import Tokenizer
 from stereonav.actions import Action
 from stereonav.config import ModelConfig, PromptConfig
 from stereonav.errors import InputError
-from stereonav.runtime.history import history_steps
-from stereonav.runtime.prompt import FRAME, Prompt, split_tokenizer
-from stereonav.runtime.tree import CHOICES, AnswerTree, choose
+from stereonav.policy.history import history_steps
+from stereonav.policy.prompt import FRAME, Prompt, split_tokenizer
+from stereonav.policy.tree import CHOICES, AnswerTree, choose
 from tests.conftest import ROOT
 
 HERE = ROOT / "tests" / "reference"

@@ -8,7 +8,7 @@ from tokenizers import Tokenizer
 from stereonav.bundle import PromptIds
 from stereonav.config import ModelConfig
 from stereonav.errors import InputError
-from stereonav.runtime.tree import WORDS
+from stereonav.policy.tree import WORDS
 
 # Stands for a position that a frame's token fills.
 FRAME = -1

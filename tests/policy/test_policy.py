@@ -9,9 +9,9 @@ from stereonav import Action, Policy
 from stereonav.bundle import Bundle
 from stereonav.errors import InputError, NonFiniteError
 from stereonav.model.checkpoint import Checkpoint
-from stereonav.runtime.history import history_steps
-from stereonav.runtime.prompt import Prompt
-from tests.runtime.plain import decide_plainly
+from stereonav.policy.history import history_steps
+from stereonav.policy.prompt import Prompt
+from tests.policy.plain import decide_plainly
 
 INSTRUCTIONS = [
     "Go to the door.",

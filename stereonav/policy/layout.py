@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stereonav.runtime.prompt import Prompt
-from stereonav.runtime.tree import AnswerTree
+from stereonav.policy.prompt import Prompt
+from stereonav.policy.tree import AnswerTree
 
 
 class Embeddings:
