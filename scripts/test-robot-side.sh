@@ -52,5 +52,5 @@ sys.exit(next((f"the base install brought {name}" for name in ("torch", "onnx") 
     tests/devices --ignore tests/devices/test_stops.py \
     tests/kernels --ignore tests/kernels/test_gpu.py \
     tests/navigation --ignore tests/navigation/test_faults.py --ignore tests/navigation/test_motion.py \
-    tests/runtime --ignore tests/runtime/test_episodes.py --ignore tests/runtime/test_policy.py
+    tests/runtime tests/policy/test_prompt.py --ignore tests/runtime/test_episodes.py
 "$bin/pytest" --quiet "$@"

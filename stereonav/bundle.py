@@ -66,7 +66,12 @@ class Graph(_Record):
     precision: Precision
     inputs: dict[str, Tensor]
     outputs: dict[str, Tensor]
+    # The range of each varying axis. `usual` is its length in a decision.
     axes: dict[str, Axis] = {}
+    # Narrower ranges that an engine is tuned for too. A run takes the first that holds it, or else `axes`.
+    profiles: list[dict[str, Axis]] = []
+    # The axes' lengths in every run that the policy makes. Empty if they are not known before it runs.
+    runs: list[dict[str, int]] = []
     # Multiplications and additions in the matrix products and convolutions of one run on the stored check.
     operations: int = 0
     quantised: Quantised | None = None
