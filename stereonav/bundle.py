@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from stereonav.config import ModelConfig
 from stereonav.errors import InputError
-from stereonav.files import read_json, replacing, sha256
+from stereonav.files import has_checksum, read_json, replacing, sha256
 
 FORMAT = 2
 # Of every ONNX graph.
@@ -237,9 +237,10 @@ class Bundle:
         return "-".join(self.manifest.files[name].sha256[:16] for name in (graph.file, graph.weights_file))
 
     def verify(self, *names: str) -> None:
-        """Reads the named files whole, to find damage that leaves their size as it was."""
+        """Finds damage that leaves a file's size as it was. Reads only those changed since they passed."""
         for name in names:
-            if sha256(self.root / name) != self.manifest.files[name].sha256:
+            stamp = self.root / ENGINES / "files" / f"{name.replace('/', '_')}.checked"
+            if not has_checksum(self.root / name, self.manifest.files[name].sha256, stamp):
                 raise self._changed(name)
 
     def _changed(self, name: str) -> InputError:

@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,6 +15,9 @@ from pydantic import BaseModel, ValidationError
 from stereonav.errors import InputError
 
 Model = TypeVar("Model", bound=BaseModel)
+
+# A file's times move in steps of up to 10 ms, so two writes within one step look like one.
+_CLOCK_STEP_SECONDS = 0.02
 
 
 def first_problem(error: ValidationError) -> str:
@@ -67,3 +71,30 @@ def sha256(path: Path) -> str:
         while block := file.read(1 << 22):
             digest.update(block)
     return digest.hexdigest()
+
+
+def has_checksum(path: Path, expected: str, stamp: Path) -> bool:
+    """Whether `expected` is the file's SHA-256. The file `stamp` saves reading it again until it changes.
+
+    Unlike the time of modification, that of the last change cannot be set back by `touch` or `rsync`.
+    """
+    status = path.stat()
+    state = f"{expected} {status.st_size} {status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns}".encode()
+    with suppress(OSError):
+        if stamp.read_bytes() == state:
+            return True
+    if abs(time.time() - status.st_ctime) < _CLOCK_STEP_SECONDS:
+        time.sleep(_CLOCK_STEP_SECONDS)
+    if sha256(path) != expected:
+        return False
+    with suppress(OSError):  # In a read-only folder the file is read every time.
+        stamp.parent.mkdir(parents=True, exist_ok=True)
+        stamp.write_bytes(state)
+    return True
+
+
+def release(*paths: Path) -> None:
+    """Drops files from the page cache, which on a Jetson makes the GPU's allocations fail."""
+    for path in paths:
+        with suppress(OSError), path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -16,6 +16,7 @@ from stereonav.calibration.quantiser import Quantiser
 from stereonav.calibration.report import BUDGET, Accuracy, GraphReport, LayerReport, Report
 from stereonav.calibration.samples import Tour, Visit
 from stereonav.calibration.workbench import Workbench
+from stereonav.engines.loading import Unchecked
 from stereonav.engines.verify import LIMITS, verify
 from stereonav.errors import InputError
 from stereonav.policy.policy import Policy
@@ -82,7 +83,7 @@ def _watch(
 ) -> tuple[dict[str, Quantiser], Judge]:
     """All that runs in FP32."""
     bench = Workbench()
-    with Policy(bundle, backend=bench, precision="fp32") as policy:
+    with Policy(bundle, backend=Unchecked(bench), precision="fp32") as policy:
         samples.rehearse(policy, [*seen, *held_out])
         quantisers, tour = _quantisers(bundle), Tour(policy)
         log.info("Learning from %d decisions, on %s", samples.count(seen), bench.identity["device"])
@@ -172,7 +173,7 @@ def _write(
     # The rounds ran FP32 around the INT8 layers. This finds a value that FP16 cannot hold.
     if trial.errors[name] * _LIMIT_FACTOR < _LARGEST_LIMIT:
         with closing(Workbench()) as bench:
-            verify(bench, bench.load(bundle.root, narrowest), bundle.root, narrowest)
+            verify(bench, bench.load(bundle.root, narrowest), bundle.root, narrowest, quick=True)
     return graphs
 
 

@@ -18,6 +18,7 @@ from stereonav.calibration.workbench import Workbench
 from stereonav.config import ModelConfig
 from stereonav.engines import backends
 from stereonav.engines.interface import Backend
+from stereonav.engines.loading import Unchecked
 from stereonav.engines.pytorch import Program
 from stereonav.engines.verify import compute, relative_error
 from stereonav.policy.decision import Decision
@@ -114,7 +115,7 @@ class Judge:
         """Of the whole policy, its history included, with these graphs in place of FP32's."""
         bundle = copy(self._bundle)
         bundle.manifest = bundle.manifest.model_copy(update={"graphs": [*self._graphs.values(), *graphs]})
-        with Policy(bundle, backend=_for_trials(), precision="int8") as policy:
+        with Policy(bundle, backend=Unchecked(_for_trials()), precision="int8") as policy:
             numbers = Tour(policy).ready_to_decide(self._visits, "INT8, held out")
             trial = [policy.decide(depth=number in self._folders) for number in numbers]
         agreement, divergence = compare_actions(self._reference, trial)

@@ -16,4 +16,6 @@ def run(arguments: argparse.Namespace) -> None:
     from stereonav.engines.build import build
 
     built = build(open_bundle(arguments.bundle), arguments.backend, arguments.precision)
-    log.info("%s is ready to run on %s in %s", arguments.bundle, built.backend, built.precision)
+    wider = ", ".join(f"{name} in {precision}" for name, precision in built.fallbacks.items())
+    precisions = f"{built.precision}, but with {wider}" if wider else built.precision
+    log.info("%s is ready to run on %s in %s", arguments.bundle, built.backend, precisions)

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 from stereonav.bundle import Bundle, Precision
 from stereonav.engines import cuda
-from stereonav.engines.interface import Backend
+from stereonav.engines.interface import Backend, BuiltInBackend
 from stereonav.errors import InputError, StereoNavError, one_line
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,11 @@ _INSTALL = {
 }
 
 
+def needs_build(name: str) -> bool:
+    """Whether its engines are compiled ahead. The others run the bundle's own files."""
+    return name == TENSORRT
+
+
 def why_unavailable(name: str) -> str | None:
     """None if the back end can be used here; otherwise the cause and the next step."""
     if find_spec(name) is None:
@@ -38,7 +43,7 @@ def why_unavailable(name: str) -> str | None:
     return None
 
 
-def open_backend(name: str) -> Backend:
+def open_backend(name: str) -> BuiltInBackend:
     if name not in _CLASSES:
         raise InputError(f"there is no back end {name!r}; choose from {', '.join(_CLASSES)}")
     if problem := why_unavailable(name):
@@ -48,7 +53,8 @@ def open_backend(name: str) -> Backend:
         return getattr(import_module(module), backend)()
     except ImportError as error:
         cause = one_line(error)
-        raise StereoNavError(f"the {name} back end does not import ({cause}); {_INSTALL[name]}") from error
+        fix = "sudo apt install nvidia-l4t-dla-compiler" if "libnvdla_compiler" in cause else _INSTALL[name]
+        raise StereoNavError(f"the {name} back end does not import ({cause}); {fix}") from error
 
 
 def _on_gpu(name: str) -> bool:

@@ -8,47 +8,44 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from stereonav.bundle import Bundle, FileRecord, Graph, Precision
+from stereonav.bundle import Bundle, Graph, Precision
 from stereonav.engines import backends, receipts
-from stereonav.engines.backends import TENSORRT
+from stereonav.engines.autotune import autotune
+from stereonav.engines.fallback import Fallback, recorded
 from stereonav.engines.interface import Backend
-from stereonav.engines.racing import race
-from stereonav.engines.verify import verify
-from stereonav.files import require_writable, sha256
+from stereonav.engines.verify import MismatchError, side_by_side, verify, verify_lanes
+from stereonav.errors import InputError, StereoNavError
+from stereonav.files import release, require_writable, sha256
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Built:
-    """`errors` holds each engine's largest relative error; `kept` names those that were already there."""
+    """`errors` holds each engine's largest relative error; `kept` names those that were already there.
+
+    `fallbacks` gives the precision of each graph that failed in a narrower one.
+    """
 
     backend: str
     precision: Precision
     errors: dict[str, float]
     kept: list[str]
+    fallbacks: dict[str, Precision]
 
 
 def build(bundle: Bundle, backend: str | None = None, precision: Precision | None = None) -> Built:
-    """Builds the engines that are missing, stale or damaged. Each is kept as soon as it is accepted."""
+    """Builds the engines that are missing, stale, damaged or failed. Each is kept once it is accepted."""
     name = backend or backends.best()
-    if not backend and name != TENSORRT:
-        log.info("Not using TensorRT: %s", backends.why_unavailable(TENSORRT))
+    if not backend and (problem := backends.why_unavailable(backends.TENSORRT)):
+        log.info("Not using TensorRT: %s", problem)
     with closing(backends.open_backend(name)) as here:
         precision = precision or backends.ranked_precisions(bundle, here.on_gpu, name)[0]
         graphs = bundle.graphs(precision, here.on_gpu)
         backends.warn_if_over_budget(bundle, precision)
         log.info("Building for %s in %s (%s)", name, precision, backends.describe(here))
-        built = Built(name, precision, {}, [])
         with _only_build(receipts.folder(bundle.root, name)):
-            for number, graph in enumerate(graphs.values(), 1):
-                label = f"[{number}/{len(graphs)}] {graph.name}"
-                if graph.quantised and here.on_gpu:
-                    rival = bundle.graphs(graph.quantised.floats)[graph.name]
-                    _build_faster(bundle, here, graph, rival, built, label)
-                else:
-                    _build_one(bundle, here, graph, built, label)
-    return built
+            return _Build(bundle, here, graphs).run(precision)
 
 
 @contextmanager
@@ -66,70 +63,108 @@ def _only_build(folder: Path) -> Iterator[None]:
         yield
 
 
-def _build_one(bundle: Bundle, here: Backend, graph: Graph, built: Built, label: str) -> None:
-    if receipt := _valid_receipt(bundle, here, graph):
-        built.kept.append(graph.name)
-        errors, outcome = receipt.errors, "already built"
-    else:
-        started = time.monotonic()
-        bundle.verify(graph.file, graph.weights_file, graph.check_file)
-        if here.name == TENSORRT:
-            log.info("%s: building", label)
-            errors = _compile_and_accept(bundle, here, graph)
+class _Build:
+    """Each check opens a back end of its own, so that memory holds only the engines being checked."""
+
+    def __init__(self, bundle: Bundle, here: Backend, graphs: dict[str, Graph]) -> None:
+        self._bundle, self._here, self._graphs = bundle, here, graphs
+        self._fallback = Fallback(bundle, self._accept, self._record_failure, StereoNavError)
+        self._made: list[Graph] = []
+
+    def run(self, precision: Precision) -> Built:
+        for graph in self._graphs.values():
+            if self._fallback.first_accepted(graph).quantised and self._here.on_gpu:
+                self._autotune(graph)
+        self._accept_lanes()
+        built = Built(self._here.name, precision, {}, [], {})
+        for name, graph in self._graphs.items():
+            choice = recorded(self._bundle, self._here, graph)
+            built.errors[name] = max(self._receipt(choice.graph).errors.values())
+            if choice.graph not in self._made:
+                built.kept.append(name)
+            if choice.failures:
+                built.fallbacks[name] = choice.graph.precision
+        return built
+
+    def _label(self, graph: Graph) -> str:
+        return f"[{list(self._graphs).index(graph.name) + 1}/{len(self._graphs)}] {graph.name}"
+
+    def _receipt(self, graph: Graph) -> receipts.Receipt:
+        receipt = receipts.read(self._bundle.root, self._here.name, graph)
+        assert receipt is not None
+        return receipt
+
+    def _record_failure(self, graph: Graph, cause: str) -> None:
+        receipts.write(self._bundle, self._here, graph, built=True, failure=cause)
+
+    def _is_built(self, graph: Graph) -> bool:
+        """Reads the plan whole, which also finds damage that no write caused."""
+        if receipts.objection(self._bundle, self._here, graph):
+            return False
+        receipt = self._receipt(graph)
+        if receipt.plan is None:
+            return receipt.built
+        plan = receipts.plan_path(self._bundle.root, self._here.name, graph, receipt.plan)
+        intact = sha256(plan) == receipt.plan.sha256
+        release(plan)
+        return intact
+
+    def _accept(self, graph: Graph) -> None:
+        bundle, outcome = self._bundle, "already built"
+        if not self._is_built(graph):
+            started = time.monotonic()
+            bundle.verify(graph.file, graph.weights_file, graph.check_file)
+            with closing(backends.open_backend(self._here.name)) as backend:
+                with backend.compile(bundle.root, graph) as new:
+                    errors = verify(backend, new.engine, bundle.root, graph)
+                receipts.write(
+                    bundle, backend, graph, built=True, errors=errors, plan=new.plan, notes=new.notes
+                )
+            self._made.append(graph)
+            outcome = f"accepted after {time.monotonic() - started:.0f} s"
+        receipt, label = self._receipt(graph), f"{self._label(graph)} in {graph.precision}"
+        log.info("%s: %s, relative error %.1e", label, outcome, max(receipt.errors.values()))
+        for note in receipt.notes:
+            log.warning("%s: %s", label, note)
+
+    def _autotune(self, graph: Graph) -> None:
+        """Builds the floating-point rival of an INT8 graph too, and records which is faster here."""
+        assert graph.quantised
+        rival = self._bundle.graphs(graph.quantised.floats)[graph.name]
+        receipt, label = self._receipt(graph), self._label(graph)
+        try:
+            self._accept(rival)
+        except InputError:
+            raise
+        except StereoNavError as error:
+            log.warning("%s: stays in int8 untimed, as %s failed: %s", label, rival.precision, error)
+            receipt.autotune = None
         else:
-            errors = _accept(bundle, here, graph)
-        outcome = f"accepted after {time.monotonic() - started:.0f} s"
-    built.errors[graph.name] = max(errors.values())
-    log.info("%s: %s, relative error %.1e", label, outcome, built.errors[graph.name])
+            if rival in self._made or not receipt.autotune:
+                receipt.autotune = autotune(self._bundle, self._here.name, graph, rival)
+            timed = receipt.autotune
+            times = f"{timed.int8 * 1e3:.1f} ms in int8, {timed.floats * 1e3:.1f} ms in {rival.precision}"
+            if timed.int8_pays:
+                log.info("%s: %s", label, times)
+            else:
+                log.info("%s: stays in %s, as int8 is not faster here (%s)", label, rival.precision, times)
+        receipts.save(self._bundle.root, self._here.name, graph, receipt)
 
-
-def _build_faster(
-    bundle: Bundle, here: Backend, graph: Graph, rival: Graph, built: Built, label: str
-) -> None:
-    """Builds an INT8 graph and its floating-point `rival`, and records which is faster on this device."""
-    other = Built(built.backend, rival.precision, {}, [])
-    _build_one(bundle, here, rival, other, f"{label} in {rival.precision}")
-    _build_one(bundle, here, graph, built, f"{label} in int8")
-    receipt = receipts.read(bundle.root, here.name, graph)
-    assert receipt is not None
-    result = receipt.race if other.kept and receipt.race else race(bundle, here.name, graph, rival)
-    receipts.write(bundle, here, graph, receipt.errors, built=True, plan=receipt.plan, race=result)
-    times = f"{result.int8 * 1e3:.1f} ms in int8, {result.floats * 1e3:.1f} ms in {rival.precision}"
-    if result.won:
-        log.info("%s: %s", label, times)
-    else:
-        built.errors.update(other.errors)
-        log.info("%s: stays in %s, as int8 is not faster here (%s)", label, rival.precision, times)
-
-
-def _valid_receipt(bundle: Bundle, here: Backend, graph: Graph) -> receipts.Receipt | None:
-    receipt = receipts.read(bundle.root, here.name, graph)
-    if receipt is None or not receipt.built or receipts.objection(bundle, here, graph):
-        return None
-    plan = receipt.plan
-    if plan and sha256(receipts.plan_path(bundle.root, here.name, graph, plan)) != plan.sha256:
-        return None
-    return receipt
-
-
-def _accept(bundle: Bundle, here: Backend, graph: Graph) -> dict[str, float]:
-    # A back end for each graph, so that only one graph's weights are in memory at a time.
-    with closing(backends.open_backend(here.name)) as backend:
-        errors = verify(backend, backend.load(bundle.root, graph), bundle.root, graph)
-    receipts.write(bundle, here, graph, errors, built=True)
-    return errors
-
-
-def _compile_and_accept(bundle: Bundle, here: Backend, graph: Graph) -> dict[str, float]:
-    from stereonav.engines.trt.process import compiled
-    from stereonav.engines.trt.runner import TensorRTBackend
-
-    with compiled(bundle.root, graph, here.identity) as draft:
-        with closing(TensorRTBackend()) as backend:
-            errors = verify(backend, backend.deserialize(draft.read_bytes(), graph), bundle.root, graph)
-        plan = FileRecord.of(draft)
-        target = draft.replace(receipts.plan_path(bundle.root, here.name, graph, plan))
-    receipts.write(bundle, here, graph, errors, built=True, plan=plan)
-    for superseded in set(target.parent.glob(f"{graph.name}.*.plan")) - {target}:
-        superseded.unlink()
-    return errors
+    def _accept_lanes(self) -> None:
+        """An encoder that is wrong beside the others falls back, and the new set is checked in turn."""
+        bundle, here = self._bundle, self._here
+        while lanes := side_by_side(here, self._graphs):
+            chosen = {graph.name: recorded(bundle, here, graph).graph for graph in lanes}
+            passed = receipts.lanes_path(bundle, here, chosen.values())
+            if passed.exists():
+                return
+            try:
+                with closing(backends.open_backend(here.name)) as backend:
+                    engines = {name: backend.load(bundle.root, graph) for name, graph in chosen.items()}
+                    verify_lanes(backend, engines, bundle.root, chosen)
+            except MismatchError as error:
+                assert error.graph
+                self._fallback.replace(error.graph, error)
+            else:
+                passed.touch()
+                log.info("%s: accepted side by side", ", ".join(chosen))

@@ -1,12 +1,16 @@
 """All that the runtime knows about running graphs."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from stereonav.bundle import Graph
+from stereonav.bundle import FileRecord, Graph
+
+# The graphs that a decision runs side by side, and that are therefore accepted side by side too.
+ENCODER_LANES = (("features", "volume"), ("structure",), ("semantic",))
 
 
 class Buffer(Protocol):
@@ -55,3 +59,26 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Frees every engine and buffer."""
+
+
+class Candidate(NamedTuple):
+    """An engine that is still to be accepted. `notes` says what may make it slow."""
+
+    engine: Any
+    plan: FileRecord | None = None
+    notes: Sequence[str] = ()
+
+
+class KernelTime(NamedTuple):
+    name: str
+    seconds: float
+
+
+class BuiltInBackend(Backend, Protocol):
+    """What `build` and `bench` need besides."""
+
+    def compile(self, root: Path, graph: Graph) -> AbstractContextManager[Candidate]:
+        """A new engine. What `load` will need of it is kept only if the block ends well."""
+
+    def profile(self, call: Call) -> list[KernelTime]:
+        """Runs the call, perhaps more than once, and returns each launch of one run."""

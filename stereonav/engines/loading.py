@@ -1,91 +1,177 @@
 """Opens a bundle's engines: the best that are built, and only those accepted on this machine."""
 
 import logging
-from collections.abc import Collection, Iterable
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from stereonav.bundle import Bundle, Graph, Precision
 from stereonav.engines import backends, receipts
-from stereonav.engines.backends import TENSORRT
+from stereonav.engines.fallback import Choice, Fallback, recorded
 from stereonav.engines.interface import Backend
-from stereonav.engines.verify import verify
+from stereonav.engines.verify import MismatchError, Pool, side_by_side, verify, verify_lanes
 from stereonav.errors import StereoNavError
 
 log = logging.getLogger(__name__)
 
+_MOST_NAMED = 6
+
 
 @dataclass(frozen=True)
-class Engines:
-    """`graphs` and `loaded` hold, by name, the graphs that have been loaded and their engines."""
+class Unchecked:
+    """A back end whose owner judges the engines itself, as calibration does with graphs in no manifest."""
 
-    bundle: Bundle
     backend: Backend
-    precision: Precision
-    graphs: dict[str, Graph] = field(default_factory=dict)
-    loaded: dict[str, Any] = field(default_factory=dict)
+
+
+class Engines:
+    """`graphs` and `loaded` hold, by name, the graphs that have been loaded and their engines.
+
+    Receipts speak only for a back end that we opened; one that is `foreign` is checked on every load.
+    """
+
+    def __init__(self, bundle: Bundle, backend: Backend, precision: Precision, foreign: bool = False) -> None:
+        self.bundle, self.backend, self.precision, self._foreign = bundle, backend, precision, foreign
+        self.graphs: dict[str, Graph] = {}
+        self.loaded: dict[str, Any] = {}
+        self._asked = bundle.graphs(precision, backend.on_gpu)
+        self._pool: Pool = {}
+        self._lanes_passed = False
+        self._unsaved: OSError | None = None
 
     def load_more(self, names: Iterable[str]) -> None:
         """Loads those of the named graphs that are not loaded yet, if they are accepted on this machine."""
-        known = self._known()
-        graphs = {name: known[name] for name in names if name not in self.loaded}
-        self.loaded.update(self._load(graphs))
-        self.graphs.update(graphs)
+        choices = {name: self._choice(name) for name in names if name not in self.loaded}
+        graphs = [choice.graph for choice in choices.values()]
+        if backends.needs_build(self.backend.name):
+            self._require_built(graphs)
+        for failure in chain(*(choice.failures for choice in choices.values())):
+            log.warning("%s; `%s` tries again", failure, self._build_command)
+        if slower := [name for name, choice in choices.items() if choice.int8_was_slower]:
+            log.info("Not in int8, which was no faster here: %s", _listed(slower))
+        if unchecked := [graph.name for graph in graphs if self._needs_check(graph)]:
+            why = "A back end of the caller's own" if self._foreign else "First use on this machine"
+            log.info("%s: checking %s against the stored outputs", why, _listed(unchecked))
+        fallback = Fallback(self.bundle, self._load, self._record_failure, MismatchError)
+        for graph in graphs:
+            self.graphs[graph.name] = fallback.first_accepted(graph)
+        self._check_lanes()
+        if self._unsaved:
+            log.info("The check passed, and will be repeated next time: %s", self._unsaved)
+            self._unsaved = None
 
-    def _known(self) -> dict[str, Graph]:
-        return receipts.chosen(self.bundle, self.backend, self.precision)
-
-    def _load(self, graphs: dict[str, Graph]) -> dict[str, Any]:
-        if self.backend.name == TENSORRT:
-            _require_accepted(self.bundle, self.backend, graphs.values(), self.precision)
-        return _load_and_check(self.bundle, self.backend, graphs)
+    def notes(self) -> list[str]:
+        """What `build` found that bears on speed: fallbacks, and its remarks on the engines in use."""
+        notes: list[str] = []
+        for name, graph in self.graphs.items():
+            choice, receipt = self._choice(name), receipts.current(self.bundle, self.backend, graph)
+            remarks = ["int8 was no faster"] * choice.int8_was_slower + (receipt.notes if receipt else [])
+            notes += [*choice.failures, *(f"{name} in {graph.precision}: {remark}" for remark in remarks)]
+        return notes
 
     def close(self) -> None:
         self.backend.close()
 
+    @property
+    def _build_command(self) -> str:
+        return receipts.build_command(self.bundle.root, self.backend.name, self.precision)
 
-class _Unchecked(Engines):
-    """Calibration runs graphs that are in no manifest yet, and judges them itself."""
+    def _choice(self, name: str) -> Choice:
+        return recorded(self.bundle, self.backend, self._asked[name])
 
-    def _known(self) -> dict[str, Graph]:
-        return self.bundle.graphs(self.precision, self.backend.on_gpu)
+    def _require_built(self, graphs: Iterable[Graph]) -> None:
+        for graph in graphs:
+            if objection := receipts.objection(self.bundle, self.backend, graph):
+                raise StereoNavError(
+                    f"the TensorRT engine for {graph.name} {objection}; run `{self._build_command}`"
+                )
 
-    def _load(self, graphs: dict[str, Graph]) -> dict[str, Any]:
-        return {name: self.backend.load(self.bundle.root, graph) for name, graph in graphs.items()}
+    def _needs_check(self, graph: Graph) -> bool:
+        return self._foreign or bool(receipts.objection(self.bundle, self.backend, graph))
+
+    def _load(self, graph: Graph) -> None:
+        root, check = self.bundle.root, self._needs_check(graph)
+        if check:
+            self.bundle.verify(graph.file, graph.weights_file, graph.check_file)
+        engine = self.backend.load(root, graph)
+        if check:
+            self._record(graph, errors=verify(self.backend, engine, root, graph, pool=self._pool))
+        self.loaded[graph.name] = engine
+
+    def _record_failure(self, graph: Graph, cause: str) -> None:
+        self._record(graph, failure=cause)
+
+    def _record(self, graph: Graph, **findings: Any) -> None:
+        if self._foreign:
+            return
+        built = _was_built(self.bundle.root, self.backend.name, graph)
+        with self._saving():
+            receipts.write(self.bundle, self.backend, graph, built=built, **findings)
+
+    @contextmanager
+    def _saving(self) -> Iterator[None]:
+        """A read-only bundle still runs."""
+        try:
+            yield
+        except OSError as error:
+            self._unsaved = error
+
+    def _check_lanes(self) -> None:
+        """`build` has usually done it, but another build may since have replaced one of the engines."""
+        lanes = side_by_side(self.backend, self.graphs)
+        if not lanes or self._lanes_passed:
+            return
+        passed = receipts.lanes_path(self.bundle, self.backend, lanes)
+        if self._foreign or not passed.exists():
+            self.bundle.verify(*(graph.check_file for graph in lanes))
+            verify_lanes(self.backend, self.loaded, self.bundle.root, self.graphs)
+            if not self._foreign:
+                with self._saving():
+                    passed.touch()
+        self._lanes_passed = True
+
+
+class _UncheckedEngines(Engines):
+    def load_more(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.loaded:
+                self.loaded[name] = self.backend.load(self.bundle.root, self._asked[name])
+                self.graphs[name] = self._asked[name]
+
+
+def _listed(names: list[str]) -> str:
+    rest = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def open_engines(
     bundle: Bundle,
-    backend: str | Backend | None = None,
+    backend: str | Backend | Unchecked | None = None,
     precision: Precision | None = None,
     skip: Collection[str] = (),
 ) -> Engines:
-    """Loads every graph but those named in `skip`, and says which back end and precision it took.
-
-    A back end that is given already open, as calibration's is, answers for its own engines.
-    """
-    if backend is not None and not isinstance(backend, str):
-        engines: Engines = _Unchecked(bundle, backend, precision or "fp32")
+    """Loads every graph but those named in `skip`, and says which back end and precision it took."""
+    if isinstance(backend, Unchecked):
+        engines: Engines = _UncheckedEngines(bundle, backend.backend, precision or "fp32")
         engines.load_more(_graphs(bundle, engines.precision, skip))
         return engines
-    name = backend or _best_backend(bundle, skip)
     with ExitStack() as on_failure:
-        opened = on_failure.enter_context(closing(backends.open_backend(name)))
+        if backend is None or isinstance(backend, str):
+            name = backend or _best_backend(bundle, skip)
+            opened: Backend = on_failure.enter_context(closing(backends.open_backend(name)))
+        else:
+            name, opened = backend.name, backend
         if precision is None:
             ranked = backends.ranked_precisions(bundle, opened.on_gpu, name)
             built = _built_precisions(bundle, name, skip)
             precision = next((each for each in ranked if each in built), ranked[0])
-        graphs = _graphs(bundle, precision, skip)
+        engines = Engines(bundle, opened, precision, foreign=opened is backend)
         log.info("Using %s in %s (%s)", name, precision, backends.describe(opened))
         backends.warn_if_over_budget(bundle, precision)
-        engines = Engines(bundle, opened, precision)
-        engines.load_more(graphs)
-        raced = bundle.graphs(precision, opened.on_gpu)
-        if slower := [key for key in graphs if engines.graphs[key] != raced[key]]:
-            log.info("Not in int8, which was no faster here: %s", ", ".join(slower))
+        engines.load_more(_graphs(bundle, precision, skip))
         on_failure.pop_all()
     return engines
 
@@ -95,8 +181,8 @@ def _graphs(bundle: Bundle, precision: Precision, skip: Collection[str]) -> dict
 
 
 def _was_built(root: Path, backend: str, graph: Graph) -> bool:
-    """A stale or damaged TensorRT engine counts, so that it is reported instead of passed over."""
-    if backend == TENSORRT:
+    """A compiled engine that is stale or damaged counts, so that it is reported instead of passed over."""
+    if backends.needs_build(backend):
         return receipts.path(root, backend, graph).exists()
     receipt = receipts.read(root, backend, graph)
     return receipt is not None and receipt.built
@@ -112,40 +198,17 @@ def _built_precisions(bundle: Bundle, backend: str, skip: Collection[str]) -> li
 
 def _best_backend(bundle: Bundle, skip: Collection[str]) -> str:
     built = (name for name in backends.ranked() if _built_precisions(bundle, name, skip))
-    needs_no_build = (name for name in backends.ranked() if name != TENSORRT)
+    needs_no_build = (name for name in backends.ranked() if not backends.needs_build(name))
     best = next(chain(built, needs_no_build), None) or backends.best()
-    if best == TENSORRT:
-        return best
-    if not (problem := backends.why_unavailable(TENSORRT)):
-        command = receipts.build_command(bundle.root, TENSORRT, backends.ranked_precisions(bundle, True)[0])
-        log.warning("Not using TensorRT, whose engines are not all built; run `%s`", command)
-    elif _built_precisions(bundle, TENSORRT, skip):
-        log.warning("Not using the bundle's TensorRT engines: %s", problem)
+    if not backends.needs_build(best):
+        _explain_no_tensorrt(bundle, skip)
     return best
 
 
-def _require_accepted(bundle: Bundle, backend: Backend, graphs: Iterable[Graph], precision: str) -> None:
-    for graph in graphs:
-        if objection := receipts.objection(bundle, backend, graph):
-            command = receipts.build_command(bundle.root, backend.name, precision)
-            raise StereoNavError(f"the TensorRT engine for {graph.name} {objection}; run `{command}`")
-
-
-def _load_and_check(bundle: Bundle, backend: Backend, graphs: dict[str, Graph]) -> dict[str, Any]:
-    unchecked = [name for name, graph in graphs.items() if receipts.objection(bundle, backend, graph)]
-    if unchecked:
-        log.info("First use on this machine: checking %s against the stored outputs", ", ".join(unchecked))
-    loaded, errors = {}, {}
-    for name, graph in graphs.items():
-        if name in unchecked:
-            bundle.verify(graph.file, graph.weights_file, graph.check_file)
-        loaded[name] = backend.load(bundle.root, graph)
-        if name in unchecked:
-            errors[name] = verify(backend, loaded[name], bundle.root, graph)
-    try:
-        for name in unchecked:
-            built = _was_built(bundle.root, backend.name, graphs[name])
-            receipts.write(bundle, backend, graphs[name], errors[name], built=built)
-    except OSError as error:
-        log.info("The check passed, and will be repeated next time: %s", error)
-    return loaded
+def _explain_no_tensorrt(bundle: Bundle, skip: Collection[str]) -> None:
+    name = backends.TENSORRT
+    if not (problem := backends.why_unavailable(name)):
+        command = receipts.build_command(bundle.root, name, backends.ranked_precisions(bundle, True)[0])
+        log.warning("Not using TensorRT, whose engines are not all built; run `%s`", command)
+    elif _built_precisions(bundle, name, skip):
+        log.warning("Not using the bundle's TensorRT engines: %s", problem)

@@ -4,18 +4,20 @@ import logging
 import os
 import platform
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import onnxruntime as ort
 
 from stereonav.bundle import Graph
-from stereonav.engines import cuda
-from stereonav.engines.interface import Call
+from stereonav.engines import cuda, ort_profile, wire
+from stereonav.engines.interface import Call, Candidate, KernelTime
 from stereonav.engines.memory import GpuMemory, HostMemory, View, views
+from stereonav.engines.widening import needs_casts
 from stereonav.errors import StereoNavError, one_line
 
 log = logging.getLogger(__name__)
@@ -82,8 +84,20 @@ def _reporting(action: str) -> Iterator[None]:
 
 @dataclass
 class _Engine:
+    root: Path
     graph: Graph
     session: Any
+    # On a GPU the first run is profiled, to learn whether any of it fell back to the CPU.
+    watched: bool = False
+
+
+def _announce_cpu_nodes(engine: _Engine) -> None:
+    if on_cpu := ort_profile.operators_on(_CPU, ort_profile.last_run(engine.session)):
+        log.warning(
+            "ONNX Runtime runs part of %s on the CPU (%s), which is slow; upgrade onnxruntime-gpu",
+            engine.graph.name,
+            ", ".join(f"{count} {operator}" for operator, count in on_cpu.most_common()),
+        )
 
 
 class OrtBackend:
@@ -95,6 +109,8 @@ class OrtBackend:
         self.on_gpu = _use_cuda()
         self._gpu = GpuMemory() if self.on_gpu else None
         self._engines: list[_Engine] = []
+        self._profiles: TemporaryDirectory[str] | None = None
+        self._sessions = 0
 
     @property
     def identity(self) -> dict[str, str]:
@@ -104,16 +120,34 @@ class OrtBackend:
     def allocate(self, shape: Sequence[int], dtype: str) -> View:
         return (self._gpu or HostMemory).allocate(shape, dtype)
 
+    def compile(self, root: Path, graph: Graph) -> AbstractContextManager[Candidate]:
+        return nullcontext(Candidate(self.load(root, graph)))
+
     def load(self, root: Path, graph: Graph) -> _Engine:
+        self._engines.append(_Engine(root, graph, self._session(root, graph, self.on_gpu), self.on_gpu))
+        return self._engines[-1]
+
+    def _session(self, root: Path, graph: Graph, profiled: bool) -> Any:
+        file, options = root / graph.file, _options(graph)
+        self._sessions += 1
+        if profiled:
+            self._profiles = self._profiles or TemporaryDirectory(prefix="stereonav-")
+            options.enable_profiling = True
+            options.profile_file_prefix = f"{self._profiles.name}/{self._sessions}"
+        model: Path | bytes = file
+        if needs_casts(graph):
+            model = wire.with_casts(file.read_bytes(), graph)
+            folder = str(file.parent.resolve())
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
         provider, settings = _CPU, {}
         if self._gpu:
             provider = _CUDA
             settings = {"use_tf32": "0", "user_compute_stream": str(int(self._gpu.stream.handle))}
-        with _reporting(f"load {root / graph.file}"):
+        with _reporting(f"load {file}"):
             _share_arena(provider)
             session = ort.InferenceSession(
-                root / graph.file,
-                _options(graph),
+                model,
+                options,
                 [(provider, settings)],
                 enable_fallback=False,
                 # It would make a product and its bias a Gemm, which has no integer kernel with a float bias.
@@ -125,8 +159,7 @@ class OrtBackend:
                 "onnxruntime-gpu could not start CUDA; install the CUDA and cuDNN versions that it needs, "
                 "or set CUDA_VISIBLE_DEVICES=-1 to run on the CPU"
             )
-        self._engines.append(_Engine(graph, session))
-        return self._engines[-1]
+        return session
 
     def run(self, *lanes: Sequence[Call]) -> None:
         for lane in lanes:
@@ -144,6 +177,17 @@ class OrtBackend:
                 view = tensors[name]
                 bind(name, device, 0, view.dtype.type, view.shape, view.address)
             engine.session.run_with_iobinding(binding)
+        if engine.watched:
+            engine.watched = False
+            _announce_cpu_nodes(engine)
+
+    def profile(self, call: Call) -> list[KernelTime]:
+        """In a session of its own, since profiling cannot be switched on later."""
+        root, graph = call.engine.root, call.engine.graph
+        engine = _Engine(root, graph, self._session(root, graph, profiled=True))
+        for _ in range(2):
+            self._run(engine, views(call))
+        return ort_profile.kernel_times(ort_profile.last_run(engine.session))
 
     def synchronize(self) -> None:
         if self._gpu:
@@ -154,5 +198,7 @@ class OrtBackend:
             self._gpu.synchronize()
         while self._engines:
             self._engines.pop().session = None
+        if self._profiles:
+            self._profiles.cleanup()
         if self._gpu:
             self._gpu.close()

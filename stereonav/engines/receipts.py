@@ -1,40 +1,51 @@
-"""Receipts: the record, under the bundle's engines/, that an engine reproduced the stored outputs here."""
+"""Receipts: the record, under the bundle's engines/, of how an engine fared in its checks here."""
 
+import hashlib
+import json
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
-from stereonav.bundle import ENGINES, Bundle, FileRecord, Graph, Precision
+from stereonav.bundle import ENGINES, Bundle, FileRecord, Graph
 from stereonav.engines.interface import Backend
+from stereonav.engines.widening import needs_casts
 from stereonav.errors import InputError
 from stereonav.files import read_json, replacing
 
+# Raise it whenever acceptance becomes stricter, so that what passed before is checked again.
+_ACCEPTANCE = 2
 # INT8 costs accuracy, so it has to win by more than a timing's noise.
 _FASTER = 0.97
 
 
-class Race(BaseModel):
+class Autotune(BaseModel):
     """Seconds for one run of an INT8 engine, and of the floating-point one that could take its place."""
 
     int8: float
     floats: float
 
     @property
-    def won(self) -> bool:
+    def int8_pays(self) -> bool:
         return self.int8 < _FASTER * self.floats
 
 
 class Receipt(BaseModel):
+    acceptance: int = 1
     identity: dict[str, str]
     fingerprint: str
-    errors: dict[str, float]
+    errors: dict[str, float] = {}
     # False after a check on first load, which must not change what later runs pick by default.
     built: bool
     # TensorRT runs a plan. The others run the graph's own files, whose times of last change are kept.
     plan: FileRecord | None = None
     changed_ns: list[int] = []
-    race: Race | None = None
+    autotune: Autotune | None = None
+    notes: list[str] = []
+    # Why there is no engine, if the next wider precision has taken its place.
+    failure: str | None = None
 
 
 def folder(root: Path, backend: str) -> Path:
@@ -42,7 +53,8 @@ def folder(root: Path, backend: str) -> Path:
 
 
 def path(root: Path, backend: str, graph: Graph) -> Path:
-    return folder(root, backend) / graph.precision / f"{graph.name}.json"
+    kind = "fp32-among-fp16" if needs_casts(graph) else graph.precision
+    return folder(root, backend) / kind / f"{graph.name}.json"
 
 
 def plan_path(root: Path, backend: str, graph: Graph, plan: FileRecord) -> Path:
@@ -62,44 +74,58 @@ def read(root: Path, backend: str, graph: Graph) -> Receipt | None:
         return None
 
 
-def chosen(bundle: Bundle, backend: Backend, precision: Precision) -> dict[str, Graph]:
-    """The graphs to run. An INT8 graph that `build` found no faster here gives way to its source."""
-    graphs = bundle.graphs(precision, backend.on_gpu)
-    for name, graph in graphs.items():
-        if graph.quantised and not objection(bundle, backend, graph):
-            receipt = read(bundle.root, backend.name, graph)
-            if receipt and receipt.race and not receipt.race.won:
-                graphs[name] = bundle.graphs(graph.quantised.floats)[name]
-    return graphs
+def _digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _fingerprint(bundle: Bundle, graph: Graph) -> str:
+    """An engine is built for the graph's shapes and accepted by its check, so they count too."""
+    check = bundle.manifest.files[graph.check_file].sha256
+    return f"{bundle.fingerprint(graph)}-{_digest(graph.model_dump(exclude_defaults=True), check)}"
 
 
 def _changed_ns(bundle: Bundle, graph: Graph) -> list[int]:
     return [(bundle.root / name).stat().st_ctime_ns for name in (graph.file, graph.weights_file)]
 
 
-def write(
-    bundle: Bundle,
-    backend: Backend,
-    graph: Graph,
-    errors: dict[str, float],
-    *,
-    built: bool,
-    plan: FileRecord | None = None,
-    race: Race | None = None,
-) -> None:
+def write(bundle: Bundle, backend: Backend, graph: Graph, **findings: Any) -> None:
+    """`findings` are fields of `Receipt`. Plans that the new receipt does not name are deleted."""
     receipt = Receipt(
+        acceptance=_ACCEPTANCE,
         identity=backend.identity,
-        fingerprint=bundle.fingerprint(graph),
-        errors=errors,
-        built=built,
-        plan=plan,
-        race=race,
-        changed_ns=[] if plan else _changed_ns(bundle, graph),
+        fingerprint=_fingerprint(bundle, graph),
+        changed_ns=_changed_ns(bundle, graph),
+        **findings,
     )
-    target = path(bundle.root, backend.name, graph)
+    save(bundle.root, backend.name, graph, receipt)
+    current = receipt.plan and plan_path(bundle.root, backend.name, graph, receipt.plan)
+    for plan in path(bundle.root, backend.name, graph).parent.glob(f"{graph.name}.*.plan"):
+        if plan != current:
+            plan.unlink()
+
+
+def save(root: Path, backend: str, graph: Graph, receipt: Receipt) -> None:
+    target = path(root, backend, graph)
     target.parent.mkdir(parents=True, exist_ok=True)
     with replacing(target) as draft:
         draft.write_text(receipt.model_dump_json(indent=1), encoding="utf-8")
+
+
+def _staleness(bundle: Bundle, backend: Backend, graph: Graph, receipt: Receipt) -> str | None:
+    if receipt.acceptance != _ACCEPTANCE:
+        return "was checked by another version of stereonav"
+    for key, value in backend.identity.items():
+        if (theirs := receipt.identity.get(key, "none")) != value:
+            return f"was built for {key} {theirs}, not this machine's {value}"
+    if receipt.fingerprint != _fingerprint(bundle, graph):
+        return "was built from another checkpoint or export"
+    return None
+
+
+def current(bundle: Bundle, backend: Backend, graph: Graph) -> Receipt | None:
+    """The receipt, if it is about this graph on this machine."""
+    receipt = read(bundle.root, backend.name, graph)
+    return None if receipt is None or _staleness(bundle, backend, graph, receipt) else receipt
 
 
 def objection(bundle: Bundle, backend: Backend, graph: Graph) -> str | None:
@@ -111,14 +137,21 @@ def objection(bundle: Bundle, backend: Backend, graph: Graph) -> str | None:
     if receipt is None:
         exists = path(bundle.root, backend.name, graph).exists()
         return "has a damaged receipt" if exists else "has not been built"
-    for key, value in backend.identity.items():
-        if (theirs := receipt.identity.get(key, "none")) != value:
-            return f"was built for {key} {theirs}, not this machine's {value}"
-    if receipt.fingerprint != bundle.fingerprint(graph):
-        return "was built from another checkpoint or export"
+    if stale := _staleness(bundle, backend, graph, receipt):
+        return stale
+    if receipt.failure:
+        return f"failed ({receipt.failure})"
     if receipt.plan is None:
-        return (
-            None if receipt.changed_ns == _changed_ns(bundle, graph) else "has changed since it was checked"
-        )
+        unchanged = receipt.changed_ns == _changed_ns(bundle, graph)
+        return None if unchanged else "has changed since it was checked"
     plan = plan_path(bundle.root, backend.name, graph, receipt.plan)
     return None if plan.is_file() and plan.stat().st_size == receipt.plan.size else "is damaged"
+
+
+def lanes_path(bundle: Bundle, backend: Backend, graphs: Iterable[Graph]) -> Path:
+    """A file that exists once these very engines have passed side by side."""
+    engines = []
+    for graph in graphs:
+        receipt = read(bundle.root, backend.name, graph)
+        engines.append((_fingerprint(bundle, graph), receipt and receipt.plan and receipt.plan.sha256))
+    return folder(bundle.root, backend.name) / f"lanes.{_digest(_ACCEPTANCE, backend.identity, engines)}"

@@ -72,7 +72,7 @@ def check_graph(graph: Graph, root: Path) -> float:
     # On a CPU, ONNX Runtime widens FP16 to FP32, which would hide an overflow.
     independent = graph.precision == "fp32" and not backends.why_unavailable("onnxruntime")
     with closing(backends.open_backend("onnxruntime" if independent else "torch")) as backend:
-        return max(verify(backend, backend.load(root, graph), root, graph).values())
+        return max(verify(backend, backend.load(root, graph), root, graph, quick=True).values())
 
 
 def _write_text_side(checkpoint: Checkpoint, root: Path) -> tuple[Prompt, Embeddings]:

@@ -12,7 +12,7 @@ import numpy as np
 from stereonav.bundle import DEMO_NOTICE, EMBEDDINGS, OPENING, TOKENIZER, Bundle, Precision
 from stereonav.config import CameraConfig
 from stereonav.engines.interface import Backend
-from stereonav.engines.loading import open_engines
+from stereonav.engines.loading import Unchecked, open_engines
 from stereonav.errors import InputError, NonFiniteError, StereoNavError
 from stereonav.kernels.marker import marker_positions
 from stereonav.kernels.preprocess import Preprocessor
@@ -41,7 +41,7 @@ class Policy:
         bundle: Bundle | Path | str,
         instruction: str | None = None,
         *,
-        backend: str | Backend | None = None,
+        backend: str | Backend | Unchecked | None = None,
         precision: Precision | None = None,
         depth: bool = False,
     ) -> None:

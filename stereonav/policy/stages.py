@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from stereonav.bundle import OPENING, Bundle, Tensor
-from stereonav.engines.interface import Buffer, Call
+from stereonav.engines.interface import ENCODER_LANES, Buffer, Call
 from stereonav.engines.loading import Engines
 from stereonav.policy.layout import Layout
 
@@ -46,7 +46,7 @@ class Encoders:
 
     def run(self) -> None:
         calls = self._calls
-        self._backend.run([calls["features"], calls["volume"]], [calls["structure"]], [calls["semantic"]])
+        self._backend.run(*[[calls[name] for name in lane] for lane in ENCODER_LANES])
         self._backend.run([calls["fusion"]])
 
 

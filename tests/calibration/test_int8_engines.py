@@ -14,11 +14,11 @@ from stereonav.bundle import Bundle, Check
 from stereonav.calibration import recipe
 from stereonav.calibration.mix import coverage
 from stereonav.calibration.quantiser import Quantiser
-from stereonav.engines import racing
+from stereonav.engines import autotune
 from stereonav.engines.build import build
 from stereonav.engines.loading import open_engines
 from stereonav.engines.pytorch import Program
-from stereonav.engines.verify import MismatchError, relative_error
+from stereonav.engines.verify import relative_error
 from stereonav.errors import InputError
 from stereonav.policy.policy import Policy
 from stereonav.runtime.episodes import open_episode
@@ -67,22 +67,24 @@ def test_it_is_the_default_only_within_budget_and_with_integer_kernels(calibrate
     assert "missed calibration's accuracy budget" in caplog.text
 
 
-def test_a_graph_without_int8_layers_is_not_said_to_have_lost_a_race(calibrated, caplog):
+def test_a_graph_without_int8_layers_is_not_said_to_be_slower(calibrated, caplog):
     caplog.set_level(logging.INFO, "stereonav")
     bundle = only(calibrated, "semantic", "fusion")
     assert precisions(bundle, "onnxruntime", "int8") == {"semantic": "int8", "fusion": "fp32"}
     assert "Using onnxruntime" in caplog.text and "no faster" not in caplog.text
 
 
-def test_an_engine_that_computes_something_else_is_refused(calibrated):
+def test_an_engine_that_computes_something_else_gives_way_to_floats(calibrated, caplog):
     bundle = only(calibrated, "semantic")
     graph = bundle.graphs("int8", on_gpu=False)["semantic"]
     with np.load(bundle.root / graph.check_file) as stored:
         arrays = dict(stored)
     np.savez(bundle.root / graph.check_file, **arrays | {"semantic": arrays["semantic"] * 1.2})
     bundle.verify = lambda *names: None
-    with pytest.raises(MismatchError, match="semantic in int8"):
-        build(bundle, "onnxruntime", "int8")
+    assert build(bundle, "onnxruntime", "int8").fallbacks == {"semantic": "fp32"}
+    caplog.clear()
+    assert precisions(bundle, "onnxruntime", "int8") == {"semantic": "fp32"}
+    assert "semantic falls back from int8 to fp32: semantic in int8 on onnxruntime does not" in caplog.text
 
 
 @pytest.mark.slow
@@ -90,14 +92,22 @@ def test_a_gpu_keeps_the_graph_that_is_not_faster_in_fp16(calibrated, tensorrt, 
     caplog.set_level(logging.INFO, "stereonav")
     bundle = changed(only(calibrated, "semantic", "structure", "fusion"), int8_within_budget=True)
     # Engines take turns, INT8 first. It wins the first graph, and is level in the second.
-    times, measure = iter([1, 2] * 12 + [2, 2] * 12), racing._seconds
-    monkeypatch.setattr(racing, "_seconds", lambda *run: measure(*run) and next(times))
+    times, measure = iter([1, 2] * 12 + [2, 2] * 12), autotune._seconds
+    monkeypatch.setattr(autotune, "_seconds", lambda *run: measure(*run) and next(times))
     for _ in range(2):
         caplog.clear()
         assert build(bundle, "tensorrt").precision == "int8"
         assert "structure: stays in fp16, as int8 is not faster here" in caplog.text
     assert precisions(bundle, "tensorrt") == {"semantic": "int8", "structure": "fp16", "fusion": "fp16"}
     assert "Not in int8, which was no faster here: structure" in caplog.text
+
+
+@pytest.mark.slow
+def test_int8_falls_back_as_far_as_it_must_and_outlives_a_failed_rival(calibrated, tensorrt, monkeypatch):
+    bundle = only(calibrated, "semantic", "structure")
+    monkeypatch.setenv("STAND_IN_FAULT", "refuse:semantic@int8,kill:semantic@fp16,crash:structure@fp16")
+    assert build(bundle, "tensorrt", "int8").fallbacks == {"semantic": "fp32"}
+    assert precisions(bundle, "tensorrt", "int8") == {"semantic": "fp32", "structure": "int8"}
 
 
 def test_the_benchmarks_ceiling_is_an_int8_product(monkeypatch, tmp_path):

@@ -1,6 +1,7 @@
 """Which engines a run takes, and which it refuses."""
 
 import errno
+import os
 import re
 import shlex
 from contextlib import closing
@@ -9,14 +10,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from stereonav import files
 from stereonav.bundle import Bundle
 from stereonav.cli import main
 from stereonav.engines import backends, loading, receipts
 from stereonav.engines.build import build
-from stereonav.engines.loading import open_engines
+from stereonav.engines.loading import Unchecked, open_engines
 from stereonav.engines.verify import MismatchError
 from stereonav.errors import InputError, StereoNavError
 from tests.engines.toy import NAMES, write_bundle
+from tests.manifests import changed
 
 
 def choice(bundle, *arguments, **options):
@@ -52,7 +55,9 @@ def test_a_cpu_takes_fp32_unless_only_fp16_was_built_or_exported(toy, cpu_only, 
 
 def test_the_first_load_checks_the_very_engines_that_it_returns(toy, cpu_only, said, monkeypatch):
     checked, verify = [], loading.verify
-    monkeypatch.setattr(loading, "verify", lambda *given: checked.append(given[1]) or verify(*given))
+    monkeypatch.setattr(
+        loading, "verify", lambda *given, **more: checked.append(given[1]) or verify(*given, **more)
+    )
     with closing(open_engines(toy, skip=["second"])) as engines:
         assert list(engines.loaded) == list(engines.graphs) == ["first", "decoder"]
         assert list(map(id, checked)) == list(map(id, engines.loaded.values()))
@@ -118,12 +123,15 @@ def test_built_tensorrt_engines_come_first_and_are_named(built, said):
         ("truncated", "is damaged"),
         ("deleted", "is damaged"),
         ("receipt", "damaged receipt"),
+        ("weaker check", "checked by another version"),
+        ("profiles", "another checkpoint or export"),
     ],
 )
 def test_stale_engines_are_refused_with_the_command_that_fixes_them(built, gpu, tensorrt, change, cause):
     build(built, "onnxruntime")
     graph = built.graphs("fp16")["second"]
     plan = next(built.root.glob("engines/tensorrt/fp16/second.*.plan"))
+    older = receipts.read(built.root, "tensorrt", graph).model_copy(update={"acceptance": 1})
     {
         "gpu": lambda: setattr(gpu, "name", "Thor"),
         "tensorrt": lambda: setattr(tensorrt, "__version__", "11.4.0"),
@@ -132,6 +140,10 @@ def test_stale_engines_are_refused_with_the_command_that_fixes_them(built, gpu, 
         "truncated": lambda: plan.write_bytes(b""),
         "deleted": plan.unlink,
         "receipt": lambda: receipts.path(built.root, "tensorrt", graph).write_bytes(b"\0" * 40),
+        "weaker check": lambda: receipts.save(built.root, "tensorrt", graph, older),
+        "profiles": lambda: changed(
+            built, graphs=[each.model_copy(update={"profiles": []}) for each in built.manifest.graphs]
+        ),
     }[change]()
     with pytest.raises(StereoNavError, match=cause) as refusal:
         open_engines(Bundle(built.root))
@@ -182,3 +194,50 @@ def test_back_ends_on_the_gpu_rank_above_those_on_the_cpu(gpu, installed, monkey
     installed(*order)
     monkeypatch.setattr(backends, "_on_gpu", on_gpu.__contains__)
     assert list(backends.ranked()) == order
+
+
+@pytest.fixture
+def hashed(monkeypatch):
+    names, sha256 = [], files.sha256
+    monkeypatch.setattr(files, "sha256", lambda path: names.append(path.name) or sha256(path))
+    return names
+
+
+def test_a_file_is_hashed_again_only_once_it_has_changed_even_under_its_old_date(toy, hashed):
+    name = toy.graphs("fp32")["first"].weights_file
+    for _ in range(2):
+        Bundle(toy.root).verify(name)
+    assert hashed == ["first.onnx.data"]
+    before = (toy.root / name).stat()
+    flip_a_byte(toy.root / name)
+    os.utime(toy.root / name, ns=(before.st_atime_ns, before.st_mtime_ns))
+    for _ in range(2):
+        with pytest.raises(InputError, match="has changed since export"):
+            toy.verify(name)
+
+
+def test_a_start_after_a_build_hashes_nothing_and_leaves_no_plan_in_the_page_cache(
+    built, hashed, monkeypatch
+):
+    choice(built)
+    assert len(hashed) == len(NAMES), "the plans are copies, which have not been checked"
+    receipts.path(built.root, "tensorrt", built.graphs("fp16")["first"]).unlink()
+    released = []
+    monkeypatch.setattr(os, "posix_fadvise", lambda file, *_: released.append(os.fstat(file).st_ino))
+    build(built)
+    assert {file.stat().st_ino for file in built.root.rglob("*.data")} <= set(released)
+    hashed.clear()
+    released.clear()
+    choice(built)
+    assert not hashed
+    assert set(released) == {file.stat().st_ino for file in built.root.rglob("*.plan")}
+
+
+def test_a_back_end_given_as_an_object_is_checked_whatever_the_receipts_say(toy, cpu_only):
+    build(toy)
+    with closing(backends.open_backend("onnxruntime")) as backend:
+        assert list(open_engines(toy, backend).loaded) == list(NAMES)
+        backend.run = lambda *lanes: None
+        with pytest.raises(MismatchError, match="first in fp32"):
+            open_engines(toy, backend)
+        assert list(open_engines(toy, Unchecked(backend)).loaded) == list(NAMES)

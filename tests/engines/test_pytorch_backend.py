@@ -40,7 +40,7 @@ def test_buffers_cast_copy_and_share_rows(backend):
 def test_lanes_and_a_growing_cache_run_again_on_new_values(backend, bundle):
     first, second, decoder = (backend.load(bundle.root, graph) for graph in bundle.graphs("fp32").values())
     x, a, b, y, cache = (backend.allocate((rows, toy.WIDTH), "float32") for rows in (8, 8, 8, 8, 20))
-    for seed, (past, new) in enumerate([(8, 3), (8, 3), (11, 3), (8, 5), (8, 3)]):
+    for seed, (past, new) in enumerate([(8, 3), (8, 3), (8, 3), (11, 3), (8, 5), (8, 3)]):
         values = np.random.default_rng(seed).normal(size=x.shape)
         x.write(values)
         backend.run(
@@ -140,14 +140,13 @@ def cuda(monkeypatch):
     return stand_in
 
 
-def test_lanes_run_once_on_their_own_streams_and_are_then_replayed(cuda):
+def test_lanes_run_twice_on_their_own_streams_and_are_then_replayed(cuda):
     before = torch.backends.cudnn.conv.fp32_precision
     cache = captures.Captures()
-    for _ in range(2):
+    for _ in range(3):
         cache.run("key", [cuda.lane("a"), cuda.lane("b")])
     assert cuda.done == [
-        ("launched", "a", 0),
-        ("launched", "b", 1),
+        *[("launched", "a", 0), ("launched", "b", 1)] * 2,
         ("replayed", "a", 0),
         ("replayed", "b", 1),
     ]
@@ -157,7 +156,7 @@ def test_lanes_run_once_on_their_own_streams_and_are_then_replayed(cuda):
 def test_the_least_recently_used_graph_goes_and_all_share_a_pool(cuda, monkeypatch):
     monkeypatch.setattr(captures, "_MOST_GRAPHS", 2)
     cache = captures.Captures()
-    for key in "abacab":
+    for key in "aabbaccab":
         cache.run(key, [cuda.lane(key)])
-    assert [name for how, name, _ in cuda.done if how == "launched"] == list("abcb")
+    assert [name for how, name, _ in cuda.done if how == "launched"] == list("aabbccb")
     assert len(set(cuda.pools)) == 1

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from stereonav.bundle import Bundle
+from stereonav.engines.widening import wider
 from stereonav.errors import StereoNavError
 from tests.engines.fakes import tensorrt_from
 
@@ -36,14 +37,15 @@ def build_all(compiled, bundle, precision, scratch):
     (scratch / "graphs").symlink_to((bundle.root / "graphs").resolve())
     fused = set()
     for name, graph in bundle.graphs(precision).items():
-        started = time.monotonic()
+        started, notes = time.monotonic(), []
         with (
-            compiled(scratch, graph, {}) as plan,
+            compiled(scratch, graph, {}, notes=notes) as plan,
             plan.open("rb") as file,
             mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
         ):
             if content.find(FUSED_ATTENTION) >= 0:
                 fused.add(name)
+                assert not notes
             peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
             print(
                 f"{name} in {precision}: {time.monotonic() - started:.0f} s, {len(content) / 1e6:.0f} MB, "
@@ -76,6 +78,15 @@ def test_every_full_size_graph_builds_with_attention_fused(compiled, tmp_path):
         pytest.skip("set STEREONAV_FULL_BUNDLE to a full-size bundle with FP16 graphs")
     bundle = Bundle(Path(root))
     assert build_all(compiled, bundle, "fp16", tmp_path) >= with_attention(bundle)
+
+
+def test_several_profiles_and_casts_at_the_boundary_build(compiled, toy):
+    graph = wider(toy, toy.graphs("fp16")["decoder"])
+    sizes = []
+    for each in (graph.model_copy(update={"profiles": []}), graph):
+        with compiled(toy.root, each, {}) as plan:
+            sizes.append(plan.stat().st_size)
+    assert sizes[0] < sizes[1], "each profile brings kernels of its own"
 
 
 def test_the_real_parsers_complaint_reaches_the_user_in_one_line(compiled, toy):

@@ -14,6 +14,7 @@ import pytest
 from stereonav.bundle import Bundle
 from stereonav.engines.build import build
 from stereonav.engines.loading import open_engines
+from stereonav.engines.trt.workarounds import compiler_flags
 from stereonav.errors import StereoNavError
 from tests.engines.fakes.runtime import plan_facts
 from tests.engines.toy import NAMES, write_bundle
@@ -33,7 +34,7 @@ def folder(bundle):
 
 
 def stored(bundle):
-    files = (file for file in folder(bundle).rglob("*") if file.is_file() and file.suffix != ".log")
+    files = (file for file in folder(bundle).rglob("*.*") if file.suffix not in (".log", ".checked"))
     return {file.relative_to(folder(bundle)): file.read_bytes() for file in files}
 
 
@@ -92,6 +93,42 @@ def test_each_engine_gets_a_process_and_the_timings_of_those_before(built):
     assert facts(built, "decoder")["timed_before"] == ["first", "second"]
 
 
+def test_the_workspace_is_capped_and_each_profile_comes_before_the_whole_range(built):
+    found = facts(built, "decoder")
+    assert (found["workspace"], found["switches"]) == (4 << 30, None)
+    lengths = [
+        {name: [shape[0] for shape in shapes] for name, shapes in each.items()} for each in found["profiles"]
+    ]
+    assert lengths == [
+        {"x": [5, 5, 5], "past": [3, 8, 16]},
+        {"x": [4, 6, 12], "past": [1, 8, 64]},
+        {"x": [1, 4, 16], "past": [1, 8, 64]},
+    ]
+
+
+def test_the_builder_starts_with_the_workarounds_after_the_users_own(built, monkeypatch):
+    remove_engine(built, "first")
+    monkeypatch.setenv("STAND_IN_VERSION", "10.13.2")
+    monkeypatch.setenv("__LUNOWUD", "-mine -peep:fc_h_fusion=off")
+    build(built)
+    assert facts(built, "first")["switches"] == "-mine -peep:fc_h_fusion=off -peep:match_dual_gemm=off"
+
+
+@pytest.mark.parametrize(
+    ("version", "capability", "expected"),
+    [
+        ((10, 7), (8, 7), set()),
+        ((10, 14), (8, 7), {"fc_h_fusion", "match_dual_gemm"}),
+        ((10, 16), (11, 0), {"fc_h_fusion"}),
+        ((11, 4), (8, 7), {"fc_h_fusion", "cuda_tile"}),
+        ((11, 0), (11, 0), {"fc_h_fusion", "match_dual_gemm"}),
+    ],
+)
+def test_workarounds_go_by_version_and_gpu(version, capability, expected):
+    flags = compiler_flags(version, capability)
+    assert {name for name in ("fc_h_fusion", "match_dual_gemm", "cuda_tile") if name in flags} == expected
+
+
 def test_a_second_build_does_nothing(built):
     before = stored(built)
     result = build(built)
@@ -106,10 +143,12 @@ def test_a_second_build_does_nothing(built):
         ("crash", r"crashed while building first \(Segmentation fault.*first\.log"),
         ("parse", r"could not read .*first\.onnx .*Col2Im: UNSUPPORTED_NODE"),
         ("refuse", r"could not build first \(Error Code 2: OutOfMemory .*add swap"),
-        ("nonsense", r"first in fp16 on tensorrt does not reproduce .* y \(relative error 0.1,"),
+        ("nonsense", r"first in fp32 on tensorrt does not reproduce .* y \(relative error 0.1,"),
     ],
 )
-def test_a_failed_build_names_its_cause_and_leaves_the_old_engines(built, monkeypatch, fault, message):
+def test_a_build_that_fails_in_every_precision_says_why_and_leaves_the_old_engines(
+    built, monkeypatch, fault, message
+):
     before = stored(built)
     monkeypatch.setenv("STAND_IN_FAULT", f"{fault}:first")
     with pytest.raises(StereoNavError, match=rf"\A[^\n]*{message}[^\n]*\Z"):

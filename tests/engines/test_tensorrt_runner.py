@@ -69,9 +69,9 @@ def test_recordings_do_not_outlive_the_scratch_memory_that_they_use(engines):
     assert_close(first.tensors["y"], reference("first", -X)["y"])
 
 
-def test_recordings_and_contexts_are_bounded_and_the_busiest_stay(engines, gpu):
-    from stereonav.engines.trt.runner import MOST_RECORDINGS
-
+def test_recordings_and_contexts_are_bounded_and_the_busiest_stay(engines, gpu, monkeypatch):
+    most = 8
+    monkeypatch.setattr("stereonav.engines.trt.runner.MOST_RECORDINGS", most)
     gc.collect()
     contexts = len(runtime.CONTEXTS)
     tensors = allocate(engines.backend, engines.graphs["decoder"])
@@ -80,12 +80,22 @@ def test_recordings_and_contexts_are_bounded_and_the_busiest_stay(engines, gpu):
         call = Call(engines.loaded["decoder"], tensors | {"past": tensors["past"].rows(0, past)})
         engines.backend.run([call])
 
-    for past in range(2, 2 * MOST_RECORDINGS):
+    for past in range(2, 2 * most):
         for length in (past, past, 1):
             run(length)
-    assert gpu.calls["cuGraphInstantiate"] == 2 * MOST_RECORDINGS - 1
-    assert gpu.calls["cuGraphInstantiate"] - gpu.calls["cuGraphExecDestroy"] == MOST_RECORDINGS
-    assert len(runtime.CONTEXTS) - contexts <= MOST_RECORDINGS + 1
+    assert gpu.calls["cuGraphInstantiate"] == 2 * most - 1
+    assert gpu.calls["cuGraphInstantiate"] - gpu.calls["cuGraphExecDestroy"] == most
+    assert len(runtime.CONTEXTS) - contexts <= most + 1
+
+
+def test_a_call_takes_the_first_profile_that_holds_it_or_else_the_whole_range(engines):
+    backend, graph = engines.backend, engines.graphs["decoder"]
+    for new, past, profile in [(5, 16, 0), (5, 17, 1), (12, 3, 1), (13, 8, 2), (1, 64, 2), (5, 3, 0)]:
+        call = Call(engines.loaded["decoder"], allocate(backend, graph, {"new": new, "past": past}))
+        backend.run([call])
+        before = set(runtime.CONTEXTS)
+        backend.run([call])
+        assert [each.active_optimization_profile for each in set(runtime.CONTEXTS) - before] == [profile]
 
 
 def test_a_shape_outside_the_profile_is_refused_with_tensorrts_reason(engines):

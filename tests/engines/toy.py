@@ -12,10 +12,17 @@ from stereonav.files import sha256
 WIDTH = 24
 AXES = {"new": Axis(least=1, usual=4, most=16), "past": Axis(least=1, usual=8, most=64)}
 NAMES = ("first", "second", "decoder")
+ENCODERS = ("features", "volume", "structure", "semantic")
+PROFILES = [
+    {"new": Axis(least=5, usual=5, most=5), "past": Axis(least=3, usual=8, most=16)},
+    {"new": Axis(least=4, usual=6, most=12)},
+]
 
 
 def weights(name, seed=0):
-    return np.random.default_rng([seed, NAMES.index(name)]).normal(size=(WIDTH, WIDTH)) / WIDTH**0.5
+    return (
+        np.random.default_rng([seed, (NAMES + ENCODERS).index(name)]).normal(size=(WIDTH, WIDTH)) / WIDTH**0.5
+    )
 
 
 def reference(name, x, past=None, seed=0):
@@ -30,7 +37,7 @@ def _graph(name, precision):
         return Graph(name=name, precision=precision, inputs={"x": fixed}, outputs={"y": fixed})
     new, past = (Tensor(dtype=dtype, shape=(AXES[axis].most, WIDTH), axis=axis) for axis in AXES)
     inputs, outputs = {"x": new, "past": past}, {"y": new, "kv": new}
-    return Graph(name=name, precision=precision, inputs=inputs, outputs=outputs, axes=AXES)
+    return Graph(name=name, precision=precision, inputs=inputs, outputs=outputs, axes=AXES, profiles=PROFILES)
 
 
 def _declare(tensors):
@@ -50,6 +57,8 @@ def _write_graph(root, graph, seed):
             helper.make_node("ReduceMean", ["past", "axes"], ["mean"]),
             helper.make_node("Add", ["product", "mean"], ["y"]),
         ]
+    if graph.name == "semantic":
+        nodes.append(helper.make_node("Softmax", ["product"], ["attention"]))
     nodes.append(helper.make_node("Tanh", ["product"], ["kv" if graph.axes else "y"]))
     matrix = numpy_helper.from_array(weights(graph.name, seed).astype(graph.inputs["x"].dtype), "w")
     body = helper.make_graph(nodes, graph.name, _declare(graph.inputs), _declare(graph.outputs), [matrix])
@@ -68,15 +77,15 @@ def _write_check(root, graph, seed):
     np.savez(root / graph.check_file, **inputs, **{name: Check.sample(y) for name, y in outputs.items()})
 
 
-def write_bundle(root, seed=0, precisions=("fp32", "fp16"), check_seed=None):
+def write_bundle(root, seed=0, precisions=("fp32", "fp16"), check_seed=None, names=NAMES):
     """With a `check_seed` other than `seed`, the stored outputs are those of other weights."""
-    graphs = [_graph(name, precision) for precision in precisions for name in NAMES]
+    graphs = [_graph(name, precision) for precision in precisions for name in names]
     for graph in graphs:
         _write_graph(root, graph, seed)
         _write_check(root, graph, seed if check_seed is None else check_seed)
-    names = {name for graph in graphs for name in (graph.file, graph.weights_file, graph.check_file)}
+    listed = {name for graph in graphs for name in (graph.file, graph.weights_file, graph.check_file)}
     files = {
-        name: FileRecord(size=(root / name).stat().st_size, sha256=sha256(root / name)) for name in names
+        name: FileRecord(size=(root / name).stat().st_size, sha256=sha256(root / name)) for name in listed
     }
     prompt = PromptIds(opening=[], no_history=[], frame_open=[], frame_close=[], ending=[], answer={})
     Manifest(config=ModelConfig(), prompt=prompt, graphs=graphs, files=files).save(root)

@@ -8,6 +8,7 @@ import pytest
 from stereonav import Policy
 from stereonav.engines import backends
 from stereonav.engines.interface import Call
+from stereonav.engines.loading import Unchecked
 from stereonav.engines.verify import allocate
 from stereonav.policy.tree import CHOICES
 from stereonav.runtime.episodes import open_episode
@@ -58,14 +59,13 @@ def decide(policy, watching, expected):
         pytest.param("torch", "fp16", 4, marks=pytest.mark.full, id="torch-fp16"),
     ],
 )
-def test_taps_and_decisions(full_bundle, full_episode, monkeypatch, backend, precision, decisions):
+def test_taps_and_decisions(full_bundle, full_episode, backend, precision, decisions):
     exact = precision == "fp32"
     watching = Watching(backends.open_backend(backend), inner_taps=exact)
-    monkeypatch.setattr(backends, "open_backend", lambda name: watching)
-    # Every graph is held to the golden values below, which is stricter than its check on first use.
-    monkeypatch.setattr("stereonav.engines.receipts.objection", lambda *arguments: None)
     episode = open_episode(full_episode)
-    with Policy(full_bundle, REFERENCE["instruction"], backend=backend, precision=precision) as policy:
+    # Every graph is held to the golden values below, which is stricter than its check on first use.
+    ours = Unchecked(watching)
+    with Policy(full_bundle, REFERENCE["instruction"], backend=ours, precision=precision) as policy:
         watching.armed = True
         run_opening(policy)
         step = -1

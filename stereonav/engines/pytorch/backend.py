@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -10,11 +10,14 @@ from typing import cast
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd import DeviceType
+from torch.profiler import ProfilerActivity
 
 from stereonav.bundle import Graph
-from stereonav.engines.interface import Call
-from stereonav.engines.pytorch.captures import Captures, Lane
+from stereonav.engines.interface import Call, Candidate, KernelTime
+from stereonav.engines.pytorch.captures import Captures, Lane, without_tf32
 from stereonav.engines.pytorch.program import Program
+from stereonav.engines.widening import needs_casts
 from stereonav.errors import StereoNavError
 
 
@@ -66,6 +69,10 @@ class TorchBuffer:
             return self.tensor.to("cpu", copy=True).numpy()
 
 
+class _AmongFp16(Program):
+    """An FP32 graph on FP16 buffers."""
+
+
 class TorchBackend:
     """On the CPU every FP16 node rounds and overflows as on a GPU, which lets export check FP16 there."""
 
@@ -90,9 +97,13 @@ class TorchBackend:
             tensor = torch.zeros(tuple(shape), dtype=getattr(torch, dtype), device=self._device)
         return TorchBuffer(tensor, self._stream)
 
+    def compile(self, root: Path, graph: Graph) -> AbstractContextManager[Candidate]:
+        return nullcontext(Candidate(self.load(root, graph)))
+
     def load(self, root: Path, graph: Graph) -> Program:
+        kind = _AmongFp16 if needs_casts(graph) else Program
         with _on(self._stream):
-            self._programs.append(Program(root / graph.file, self._device))
+            self._programs.append(kind(root / graph.file, self._device))
         return self._programs[-1]
 
     def run(self, *lanes: Sequence[Call]) -> None:
@@ -104,6 +115,23 @@ class TorchBackend:
             else:
                 for lane in work:
                     lane()
+
+    def profile(self, call: Call) -> list[KernelTime]:
+        """Outside a CUDA graph, which launches the same kernels. The CPU gives operators instead."""
+        lane = _as_lane([call])
+        activity = ProfilerActivity.CUDA if self.on_gpu else ProfilerActivity.CPU
+        with _on(self._stream), without_tf32():
+            lane()  # The first run uploads constants and chooses algorithms.
+            self.synchronize()
+            with torch.profiler.profile(activities=[activity], acc_events=True) as profiler:
+                lane()
+                self.synchronize()
+        device = DeviceType.CUDA if self.on_gpu else DeviceType.CPU
+        return [
+            KernelTime(event.name, event.time_range.elapsed_us() / 1e6)
+            for event in profiler.events() or ()
+            if event.device_type == device and (self.on_gpu or event.cpu_parent is None)
+        ]
 
     def synchronize(self) -> None:
         if self._stream is not None:
@@ -128,14 +156,21 @@ def _key(call: Call) -> tuple:
     return call.engine, *sorted((name, x.data_ptr(), x.shape) for name, x in _tensors(call).items())
 
 
+def _widened(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.dtype == torch.float16 else tensor
+
+
 def _as_lane(calls: Sequence[Call]) -> Lane:
     bound: list[tuple[Program, dict[str, Tensor], dict[str, Tensor]]]
     bound = [(call.engine, _tensors(call), {}) for call in calls]
 
     def run() -> None:
         for program, tensors, uploads in bound:
-            for name, value in program.run(tensors, uploads=uploads).items():
+            casts = isinstance(program, _AmongFp16)
+            inputs = {name: _widened(tensors[name]) for name in program.inputs} if casts else tensors
+            for name, value in program.run(inputs, uploads=uploads).items():
                 target = tensors[name]
+                value = value.to(target.dtype) if casts else value
                 if (value.shape, value.dtype) != (target.shape, target.dtype):
                     raise ValueError(
                         f"{program.path.name} gives {name} as {value.dtype} {tuple(value.shape)}, "

@@ -1,6 +1,6 @@
 """Running lanes of work side by side on CUDA streams, and replaying them as CUDA graphs."""
 
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -12,7 +12,7 @@ _MOST_GRAPHS = 128
 
 
 @contextmanager
-def _without_tf32() -> Iterator[None]:
+def without_tf32() -> Iterator[None]:
     """TF32 keeps 10 bits of the mantissa, too few for FP32's checks. The caller's own setting comes back."""
     switches = torch.backends.cuda.matmul, torch.backends.cudnn.conv  # type: ignore[attr-defined]
     before = [switch.fp32_precision for switch in switches]
@@ -26,13 +26,14 @@ def _without_tf32() -> Iterator[None]:
 
 
 class Captures:
-    """The most recently used graphs. All work starts and ends on `stream`, so no two of them overlap."""
+    """A run is captured the second time. All work starts and ends on `stream`, so no two graphs overlap."""
 
     def __init__(self) -> None:
         self.stream = torch.cuda.Stream()
         self._side_streams: list[torch.cuda.Stream] = []
         # The lanes are kept, as they hold the tensors whose addresses are in the graph.
         self._graphs: OrderedDict[Hashable, tuple[torch.cuda.CUDAGraph, Sequence[Lane]]] = OrderedDict()
+        self._seen: deque[Hashable] = deque(maxlen=4 * _MOST_GRAPHS)
 
     def run(self, key: Hashable, lanes: Sequence[Lane]) -> None:
         """Queues the lanes, or the graph of earlier ones that had the same `key`."""
@@ -41,9 +42,13 @@ class Captures:
                 self._graphs.move_to_end(key)
                 self._graphs[key][0].replay()
                 return
-            with _without_tf32():
+            with without_tf32():
                 # This does the work, and sets up in this thread what cuBLAS and cuDNN cannot in a capture.
                 self._enqueue(lanes)
+                if key not in self._seen:
+                    self._seen.append(key)
+                    return
+                self._seen.remove(key)
                 self._graphs[key] = self._capture(lanes), lanes
         if len(self._graphs) > _MOST_GRAPHS:
             self.stream.synchronize()
@@ -77,3 +82,4 @@ class Captures:
     def close(self) -> None:
         self.stream.synchronize()
         self._graphs.clear()
+        self._seen.clear()

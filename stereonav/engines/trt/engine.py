@@ -34,9 +34,17 @@ class Engine:
         require(found == wanted, f"give {graph.name} the tensors {wanted}, only {found}", advice)
         self.activation_bytes = _aligned(self._engine.device_memory_size_v2)
 
-    def new_context(self) -> Any:
+    def new_context(self, profile: int, stream: cuda.Stream) -> Any:
+        """It keeps its profile for life, and must run on `stream`, where choosing one may queue a copy."""
         context = self._engine.create_execution_context(trt.ExecutionContextAllocationStrategy.USER_MANAGED)
-        return require(context, f"make a context for {self.graph.name}")
+        require(context, f"make a context for {self.graph.name}")
+        if self.graph.axes:
+            try:
+                chosen = context.set_optimization_profile_async(profile, int(stream.handle))
+            except RuntimeError:  # The bindings raise where the library returns false.
+                chosen = False
+            require(chosen, f"choose profile {profile} of {self.graph.name}")
+        return context
 
     def scratch_layout(self, tensors: Mapping[str, View]) -> tuple[dict[str, int], int]:
         """Where in scratch memory each misaligned tensor's aligned copy goes, and the size of it all."""

@@ -1,6 +1,7 @@
 """What building and running share: TensorRT's version, and its way of reporting errors."""
 
 import logging
+import re
 from collections import deque
 from typing import Any, TypeVar
 
@@ -14,6 +15,10 @@ T = TypeVar("T")
 
 OLDEST = (10, 3)
 _ERRORS_KEPT = 3
+# How the builder says that it left a kernel untried. Some versions spell it with one f.
+_SHORT_OF_MEMORY = re.compile(
+    r"Skipping tactic.*insuff?icient (memory|workspace)|not have sufficient workspace"
+)
 
 
 class TensorRTError(StereoNavError):
@@ -26,8 +31,10 @@ class _Logger(trt.ILogger):
     def __init__(self) -> None:
         trt.ILogger.__init__(self)
         self.errors: deque[str] = deque(maxlen=_ERRORS_KEPT)
+        self.skipped_tactics = 0
 
     def log(self, severity: Any, message: str) -> None:
+        self.skipped_tactics += bool(_SHORT_OF_MEMORY.search(message))
         if int(severity) <= int(trt.ILogger.Severity.ERROR):
             self.errors.append(" ".join(message.split()))
             log.debug("TensorRT: %s", message)
@@ -48,8 +55,12 @@ def require(result: T | None, action: str, advice: str = "run `stereonav doctor`
     return result
 
 
+def major_minor() -> tuple[int, ...]:
+    return tuple(map(int, trt.__version__.split(".")[:2]))
+
+
 def version() -> str:
-    if tuple(map(int, trt.__version__.split(".")[:2])) < OLDEST:
+    if major_minor() < OLDEST:
         raise TensorRTError(
             f"TensorRT {trt.__version__} is too old; install {OLDEST[0]}.{OLDEST[1]} or later "
             "(on a Jetson, flash JetPack 6.2 or later)"

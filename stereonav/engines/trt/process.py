@@ -34,6 +34,7 @@ class Job(BaseModel):
     root: Path
     graph: Graph
     identity: dict[str, str]
+    capability: tuple[int, int]
     plan: Path
     timing_cache: Path
     new_timing_cache: Path
@@ -44,11 +45,18 @@ class Report(BaseModel):
     done: int = 0
     steps: int = 0
     error: str | None = None
+    notes: list[str] = []
 
 
 @contextmanager
-def compiled(root: Path, graph: Graph, identity: dict[str, str]) -> Iterator[Path]:
-    """Yields the draft of a plan, which is deleted unless the block moves it.
+def compiled(
+    root: Path,
+    graph: Graph,
+    identity: dict[str, str],
+    capability: tuple[int, int] = (0, 0),
+    notes: list[str] | None = None,
+) -> Iterator[Path]:
+    """Yields the draft of a plan, which is deleted unless the block moves it. Adds the builder's `notes`.
 
     The build's timings join the cache only if the block ends well, so that the choices behind an
     engine that was refused are not made again from the cache.
@@ -63,17 +71,20 @@ def compiled(root: Path, graph: Graph, identity: dict[str, str]) -> Iterator[Pat
                 root=root,
                 graph=graph,
                 identity=identity,
+                capability=capability,
                 plan=plan,
                 timing_cache=cache,
                 new_timing_cache=draft,
             )
-            _run(job, receipt.with_suffix(".log"))
+            remarks = _run(job, receipt.with_suffix(".log"))
+            if notes is not None:
+                notes += remarks
             yield plan
     finally:
         plan.unlink(missing_ok=True)
 
 
-def _run(job: Job, log_file: Path) -> None:
+def _run(job: Job, log_file: Path) -> list[str]:
     reading, writing = os.pipe()
     command = [sys.executable, "-c", _CHILD, job.model_dump_json(), str(writing), *sys.path]
     with os.fdopen(reading, "rb") as reports, os.fdopen(writing, "wb") as ours, log_file.open("wb") as log:
@@ -81,27 +92,27 @@ def _run(job: Job, log_file: Path) -> None:
         with child:
             ours.close()
             try:
-                error = _follow(reports, job.graph.name)
+                last = _follow(reports, job.graph.name)
                 child.wait()
             finally:
                 child.kill()
                 child.wait()
-    if error or child.returncode:
-        raise StereoNavError(error or _cause_of_death(job.graph.name, child.returncode, log_file))
+    if last.error or child.returncode:
+        raise StereoNavError(last.error or _cause_of_death(job.graph.name, child.returncode, log_file))
+    return last.notes
 
 
-def _follow(reports: Iterable[bytes], name: str) -> str | None:
-    """Shows progress until the builder ends, and returns the error that it reported."""
-    error = None
+def _follow(reports: Iterable[bytes], name: str) -> Report:
+    """Shows progress until the builder ends, and returns its last report, which has the outcome."""
+    report = Report()
     layout = "{desc}: {n}/{total} [{elapsed}{postfix}]"
     with tqdm(desc=name, total=1, bar_format=layout, miniters=0, leave=False, disable=None) as bar:
         for line in reports:
             report = Report.model_validate_json(line)
-            error = report.error or error
             bar.total = report.steps
             bar.set_postfix_str(report.phase, refresh=False)
             bar.update(report.done - bar.n)
-    return error
+    return report
 
 
 def _cause_of_death(name: str, status: int, log_file: Path) -> str:

@@ -1,27 +1,31 @@
 """The TensorRT back end: lanes on streams, activation memory shared within a lane, and CUDA graphs."""
 
-import hashlib
 import logging
 from collections import OrderedDict, deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import tensorrt as trt
 
-from stereonav.bundle import Graph
+from stereonav.bundle import FileRecord, Graph
 from stereonav.engines import cuda, receipts
 from stereonav.engines.backends import TENSORRT
-from stereonav.engines.interface import Call
+from stereonav.engines.interface import Call, Candidate, KernelTime
 from stereonav.engines.memory import GpuMemory, View, views
 from stereonav.engines.trt.engine import Engine, Step
 from stereonav.engines.trt.library import LOGGER, TensorRTError, version
+from stereonav.engines.trt.process import compiled
+from stereonav.engines.trt.profiles import profile_for
+from stereonav.engines.widening import needs_casts
+from stereonav.files import has_checksum, release
 
 log = logging.getLogger(__name__)
 
-# An episode has 24 distinct runs, or 25 with depth.
-MOST_RECORDINGS = 32
+# About twice the distinct runs of a warm policy.
+MOST_RECORDINGS = 96
 _RUNS_REMEMBERED = 4 * MOST_RECORDINGS
 
 
@@ -32,12 +36,16 @@ class _Lane:
     stream: cuda.Stream
     event: cuda.Event = field(default_factory=cuda.Event)
     scratch: cuda.DeviceMemory = field(default_factory=lambda: cuda.DeviceMemory(0))
-    contexts: dict[Engine, Any] = field(default_factory=dict)
+    contexts: dict[tuple[Engine, int], Any] = field(default_factory=dict)
 
-    def shared_context(self, engine: Engine) -> Any:
-        if engine not in self.contexts:
-            self.contexts[engine] = engine.new_context()
-        return self.contexts[engine]
+    def new_context(self, call: Call) -> Any:
+        return call.engine.new_context(profile_for(call.engine.graph, call.tensors), self.stream)
+
+    def shared_context(self, call: Call) -> Any:
+        key = call.engine, profile_for(call.engine.graph, call.tensors)
+        if key not in self.contexts:
+            self.contexts[key] = self.new_context(call)
+        return self.contexts[key]
 
     def bind(self, call: Call, context: Any) -> Step:
         return Step(call.engine, context, views(call), self.scratch.address)
@@ -49,6 +57,19 @@ class _Recording:
 
     graph: cuda.CapturedGraph
     steps: list[list[Step]]
+
+
+class _Profiler(trt.IProfiler):
+    def __init__(self) -> None:
+        trt.IProfiler.__init__(self)
+        self.times: list[KernelTime] = []
+
+    def report_layer_time(self, name: str, milliseconds: float) -> None:
+        self.times.append(KernelTime(name, milliseconds / 1e3))
+
+
+def _has_checksum(file: Path, plan: FileRecord) -> bool:
+    return has_checksum(file, plan.sha256, file.with_suffix("").with_suffix(".checked"))
 
 
 def _signature(lanes: Sequence[Sequence[Call]]) -> Hashable:
@@ -75,18 +96,33 @@ class TensorRTBackend:
     def allocate(self, shape: Sequence[int], dtype: str) -> View:
         return self._memory.allocate(shape, dtype)
 
+    @contextmanager
+    def compile(self, root: Path, graph: Graph) -> Iterator[Candidate]:
+        # Copying and hashing the bundle have filled the page cache.
+        release(*root.glob("graphs/**/*.data"))
+        notes: list[str] = []
+        with compiled(root, graph, self.identity, cuda.compute_capability(), notes) as draft:
+            plan = FileRecord.of(draft)
+            yield Candidate(self._deserialize(draft, graph), plan, notes)
+            kept = draft.replace(receipts.plan_path(root, self.name, graph, plan))
+        _has_checksum(kept, plan)  # Stamps it under its final name, so that the first start need not.
+        release(kept)
+
     def load(self, root: Path, graph: Graph) -> Engine:
         """Loads the very plan that was accepted, and no other."""
-        fix = f"run `{receipts.build_command(root, self.name, graph.precision)}`"
+        precision = "fp16" if needs_casts(graph) else graph.precision
+        fix = f"run `{receipts.build_command(root, self.name, precision)}`"
         receipt = receipts.read(root, self.name, graph)
         if receipt is None or receipt.plan is None:
             raise TensorRTError(f"the TensorRT engine for {graph.name} has not been built; {fix}")
-        plan = receipts.plan_path(root, self.name, graph, receipt.plan).read_bytes()
-        if hashlib.sha256(plan).hexdigest() != receipt.plan.sha256:
+        file = receipts.plan_path(root, self.name, graph, receipt.plan)
+        if not _has_checksum(file, receipt.plan):
             raise TensorRTError(f"the TensorRT engine for {graph.name} is damaged; {fix}")
-        return self.deserialize(plan, graph)
+        return self._deserialize(file, graph)
 
-    def deserialize(self, plan: bytes, graph: Graph) -> Engine:
+    def _deserialize(self, file: Path, graph: Graph) -> Engine:
+        plan = file.read_bytes()
+        release(file)
         cuda.activate()
         advice = "if memory ran out, close other programs; otherwise run `stereonav doctor`"
         self._engines.append(Engine(self._runtime, plan, graph, advice))
@@ -110,9 +146,25 @@ class TensorRTBackend:
             # Lazily, since two calls of one engine bind the same context, each just before its turn.
             self._enqueue([self._shared_steps(*pair) for pair in zip(self._lanes, lanes, strict=False)])
 
+    def profile(self, call: Call) -> list[KernelTime]:
+        """TensorRT times layers, each of which is usually one kernel."""
+        cuda.activate()
+        self._prepare_lanes([[call]])
+        lane, profiler = self._lanes[0], _Profiler()
+        context = lane.new_context(call)
+        step = lane.bind(call, context)
+        try:
+            step.enqueue(lane.stream)  # A context's first run includes its set-up.
+            self.synchronize()
+            context.profiler = profiler
+            step.enqueue(lane.stream)
+        finally:
+            self.synchronize()
+        return profiler.times
+
     @staticmethod
     def _shared_steps(lane: _Lane, calls: Sequence[Call]) -> Iterator[Step]:
-        return (lane.bind(call, lane.shared_context(call.engine)) for call in calls)
+        return (lane.bind(call, lane.shared_context(call)) for call in calls)
 
     def _prepare_lanes(self, lanes: Sequence[Sequence[Call]]) -> None:
         """Scratch memory grows to the largest need of its lane, and settles once every engine has run."""
@@ -141,7 +193,7 @@ class TensorRTBackend:
         self, lanes: Sequence[Sequence[Call]], signature: Hashable, engines: frozenset[Engine]
     ) -> None:
         steps = [
-            [lane.bind(call, call.engine.new_context()) for call in calls]
+            [lane.bind(call, lane.new_context(call)) for call in calls]
             for lane, calls in zip(self._lanes, lanes, strict=False)
         ]
         try:

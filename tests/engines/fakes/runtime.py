@@ -16,6 +16,8 @@ from tests.engines.fakes.schedule import Violation, Work
 
 _ALIGNMENT = 256
 CONTEXTS = weakref.WeakSet()
+# An engine with the fault "shape" is wrong when an input is this long.
+UNLUCKY_LENGTH = 11
 
 
 def plan_facts(plan):
@@ -59,6 +61,15 @@ class Engine:
         self.tensors = self.inputs | self.outputs
         self.num_io_tensors = len(self.tensors)
         self.device_memory_size_v2 = 1000 * len(self.name)
+        self.profiles, self._derived = facts["profiles"] or [{}], {}
+
+    def output_shapes(self, shapes):
+        """For an axis that no input has. TensorRT works it out from the shapes, so any values will do."""
+        if (key := tuple(sorted(shapes.items()))) not in self._derived:
+            zeros = {name: np.zeros(shape, self.get_tensor_dtype(name).value) for name, shape in key}
+            results = self.session.run(None, zeros)
+            self._derived[key] = {name: y.shape for name, y in zip(self.outputs, results, strict=True)}
+        return self._derived[key]
 
     def get_tensor_name(self, index):
         return list(self.tensors)[index]
@@ -78,15 +89,33 @@ class Context:
         self._engine, self._runtime = engine, engine.runtime
         self._shapes, self._addresses, self._scratch, self._prepared_for = {}, {}, None, None
         self._changes = 0
+        self.active_optimization_profile, self.profiler = 0, None
         CONTEXTS.add(self)
+
+    def set_optimization_profile_async(self, index, stream):
+        """Since 10.0 contexts may share a profile. A switch forgets the shapes, and copies on `stream`."""
+        self._runtime.require_context()
+        if not 0 <= index < len(self._engine.profiles):
+            self._runtime.refuse(f"profile {index} is out of range")
+            raise RuntimeError("Error in set optimization profile async.")
+        gpu = self._runtime.gpu
+        with gpu.lock:
+            if gpu.get(CUstream, stream).capture:
+                raise Violation("a profile was chosen during a capture")
+            gpu.submit(stream, Work("a switch of profile", lambda: None, [], [(id(self), 1)]))
+        self.active_optimization_profile, self._shapes, self._prepared_for = index, {}, None
+        self._changes += 1
+        return True
 
     def set_input_shape(self, name, shape):
         declared = self._engine.inputs[name].shape
-        least, most = self._engine.facts["profile"].get(name, (declared, declared))
+        least, _, most = self._engine.profiles[self.active_optimization_profile].get(name, [declared] * 3)
+        if not all(isinstance(size, int) for size in least):
+            return self._runtime.refuse(f"{name} is dynamic, but the optimization profile lacks it")
         if len(shape) != len(least) or not all(
             a <= n <= b for a, n, b in zip(least, shape, most, strict=True)
         ):
-            return self._runtime.refuse(f"{name} {shape} does not satisfy any optimization profile")
+            return self._runtime.refuse(f"{name} {shape} does not satisfy the optimization profile")
         self._changes += self._shapes.get(name) != shape
         self._shapes[name] = shape
         return True
@@ -99,7 +128,10 @@ class Context:
                 if sizes.setdefault(axis, size) != size:
                     self._runtime.refuse(f"Dimensions with name {axis} must be equal")
                     return [-1] * len(declared)
-        return [axis if isinstance(axis, int) else sizes.get(axis, -1) for axis in declared]
+        shape = [axis if isinstance(axis, int) else sizes.get(axis, -1) for axis in declared]
+        if -1 in shape and self._shapes.keys() == self._engine.inputs.keys():
+            return list(self._engine.output_shapes(self._shapes)[name])
+        return shape
 
     def set_tensor_address(self, name, address):
         if name not in self._engine.tensors or not address or address % _ALIGNMENT:
@@ -134,10 +166,25 @@ class Context:
                 capture.valid = False
                 return self._runtime.refuse("operation not permitted when stream is capturing")
             self._prepared_for = dict(self._shapes)
-            gpu.submit(stream, self._work())
+            gpu.submit(stream, self._work(gpu.get(CUstream, stream)))
+            if self.profiler:
+                if capture:
+                    raise Violation("a profiler makes enqueueV3 wait, which a capture forbids")
+                gpu.schedule.finish(gpu.get(CUstream, stream))
+                for layer, milliseconds in (("product", 2.0), ("pass", 0.25), ("pass", 0.5)):
+                    self.profiler.report_layer_time(layer, milliseconds)
         return True
 
-    def _work(self):
+    def _is_wrong(self, stream):
+        fault, capture = self._engine.facts["fault"], stream.capture
+        if fault == "lanes":
+            queued = capture.works if capture else self._runtime.gpu.schedule.pending
+            return not set(queued) <= (stream.captured_tail if capture else stream.tail)
+        if fault == "shape":
+            return any(shape[0] == UNLUCKY_LENGTH for shape in self._shapes.values())
+        return fault == "nonsense" or (fault == "replay" and bool(capture))
+
+    def _work(self, stream):
         engine, gpu, scratch, changes = self._engine, self._runtime.gpu, self._scratch, self._changes
         context = weakref.ref(self)
         shapes = {name: tuple(self.get_tensor_shape(name)) for name in engine.tensors}
@@ -148,16 +195,21 @@ class Context:
         def tensor(name):
             return gpu.device_bytes(*spans[name]).view(types[name]).reshape(shapes[name])
 
+        scale, replay_fault = 1.1 if self._is_wrong(stream) else 1, stream.capture and engine.facts["fault"]
+        stuck = {name: tensor(name).copy() for name in engine.inputs} if replay_fault == "stale" else {}
+
         def run():
+            if replay_fault == "idle":
+                return
             if context() is None:
                 raise Violation(f"a context of {engine.name} was destroyed while it was running")
             # Scratch and outputs are spoilt first, as they may be before the last input has been read.
             for span in (scratch, *writes):
                 gpu.device_bytes(*span).fill(0xFF)
-            results = engine.session.run(None, {name: tensor(name) for name in engine.inputs})
+            results = engine.session.run(None, {name: tensor(name) for name in engine.inputs} | stuck)
             for name, values in zip(engine.outputs, results, strict=True):
                 assert values.shape == shapes[name]
-                tensor(name)[...] = values * engine.facts["scale"]
+                tensor(name)[...] = values * scale
 
         def check():
             if context() is None or context()._changes != changes:

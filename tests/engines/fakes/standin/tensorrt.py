@@ -1,6 +1,7 @@
 """A strict stand-in for TensorRT's builder; a plan is the ONNX graph in a zip file.
 
-STAND_IN_FAULT=fault:graph makes the build of that graph go wrong in the named way.
+STAND_IN_FAULT=fault:graph makes the build of that graph, or its engine, go wrong in the named way.
+fault:graph@fp16 does so in one precision only, and commas join several.
 """
 
 import enum
@@ -15,10 +16,11 @@ import weakref
 import zipfile
 from pathlib import Path
 
-__version__ = "10.3.0"
+__version__ = os.environ.get("STAND_IN_VERSION", "10.3.0")
 
 BuilderFlag = enum.Enum("BuilderFlag", ["TF32"])
 NetworkDefinitionCreationFlag = enum.IntEnum("NetworkDefinitionCreationFlag", {"STRONGLY_TYPED": 1})
+MemoryPoolType = enum.Enum("MemoryPoolType", ["WORKSPACE"])
 ExecutionContextAllocationStrategy = enum.Enum("Strategy", ["STATIC", "USER_MANAGED"])
 DataType = enum.Enum("DataType", {"FLOAT": "float32", "HALF": "float16", "INT32": "int32", "UINT8": "uint8"})
 
@@ -31,15 +33,23 @@ class IProgressMonitor:
     pass
 
 
+class IProfiler:
+    pass
+
+
 def Runtime(logger):
     from tests.engines.fakes.runtime import Runtime
 
     return Runtime(logger)
 
 
-def _fault(name):
-    fault, _, graph = os.environ.get("STAND_IN_FAULT", "").partition(":")
-    return fault if graph == name else None
+def _fault(path):
+    precision = "int8" if path.parents[1].name.startswith("int8") else path.parent.name
+    for entry in os.environ.get("STAND_IN_FAULT", "").split(","):
+        fault, _, graph = entry.partition(":")
+        if graph in (path.stem, f"{path.stem}@{precision}"):
+            return fault
+    return None
 
 
 class _Network:
@@ -54,9 +64,12 @@ class OnnxParser:
         self._network = network
 
     def parse_from_file(self, path):
+        return self.parse(Path(path).read_bytes(), path)
+
+    def parse(self, model, path):
         assert isinstance(path, str)
-        self._network.path, self._network.parser = Path(path), weakref.ref(self)
-        self.num_errors = int(_fault(Path(path).stem) == "parse")
+        self._network.model, self._network.path, self._network.parser = model, Path(path), weakref.ref(self)
+        self.num_errors = int(_fault(Path(path)) == "parse")
         return not self.num_errors
 
     def get_error(self, index):
@@ -71,22 +84,25 @@ class _TimingCache(list):
 class _Profile(dict):
     def set_shape(self, name, least, usual, most):
         if not all(0 <= a <= b <= c for a, b, c in zip(least, usual, most, strict=True)):
-            raise ValueError("inconsistent shapes")
-        self[name] = least, most
+            raise RuntimeError("Shape provided is inconsistent with other shapes.")
+        self[name] = least, usual, most
 
 
 class _Config:
-    __slots__ = ("cache", "flags", "max_aux_streams", "profile", "progress_monitor")
+    __slots__ = ("cache", "flags", "max_aux_streams", "pools", "profiles", "progress_monitor")
 
     def __init__(self):
-        self.flags, self.profile = {BuilderFlag.TF32}, {}
+        self.flags, self.profiles, self.pools = {BuilderFlag.TF32}, [], {}
 
     def clear_flag(self, flag):
         self.flags.discard(flag)
 
     def add_optimization_profile(self, profile):
-        self.profile = profile
-        return 0
+        self.profiles.append(profile)
+        return len(self.profiles) - 1
+
+    def set_memory_pool_limit(self, pool, size):
+        self.pools[pool] = size
 
     def create_timing_cache(self, content):
         return _TimingCache(json.loads(content) if content else [])
@@ -102,25 +118,27 @@ class Builder:
     create_optimization_profile = staticmethod(_Profile)
 
     def __init__(self, logger):
-        self._logger = logger
+        self._logger, self._switches = logger, os.environ.get("__LUNOWUD")
 
     def build_serialized_network(self, network, config):
         assert network.strongly_typed and not config.flags, "TensorRT would choose precisions itself"
         assert network.parser() is not None, "the parser took the weights with it"
-        name = network.path.stem
+        name, fault = network.path.stem, _fault(network.path)
         config.progress_monitor.phase_start("Building engine", None, 1)
-        if self._goes_wrong(_fault(name)):
+        if self._goes_wrong(fault):
             return None
         assert config.progress_monitor.step_complete("Building engine", 0) is True
         config.progress_monitor.phase_finish("Building engine")
-        facts = {"name": name, "profile": config.profile, "timed_before": list(config.cache)}
-        facts |= {"process": os.getpid(), "scale": 1.1 if _fault(name) == "nonsense" else 1}
+        facts = {"name": name, "profiles": config.profiles, "timed_before": list(config.cache)}
+        facts |= {"process": os.getpid(), "fault": fault, "switches": self._switches}
+        facts |= {"workspace": config.pools.get(MemoryPoolType.WORKSPACE)}
+        facts |= {"kernels": [] if fault == "unfused" else ["_gemm_mha_v2_myl0_3"]}
         config.cache.append(name)
         plan = io.BytesIO()
         with zipfile.ZipFile(plan, "w") as archive:
             archive.writestr("facts.json", json.dumps(facts))
-            for file in network.path.parent.glob(f"{name}.onnx*"):
-                archive.write(file, file.name)
+            archive.writestr(f"{name}.onnx", network.model)
+            archive.write(f"{network.path}.data", f"{name}.onnx.data")
         return plan.getbuffer()
 
     def _goes_wrong(self, fault):
@@ -130,6 +148,11 @@ class Builder:
         if fault in ("kill", "crash"):
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             os.kill(os.getpid(), signal.SIGKILL if fault == "kill" else signal.SIGSEGV)
+        if fault == "cramped":
+            self._logger.log(
+                ILogger.Severity.WARNING,
+                "UNSUPPORTED_STATE: Skipping tactic 9 due to insufficient memory on requested size of 1000",
+            )
         if fault == "refuse":
             self._logger.log(ILogger.Severity.ERROR, "Error Code 2: OutOfMemory\n(no further information)")
         return fault == "refuse"
