@@ -42,20 +42,37 @@ spec = find_spec("tensorrt")
 print(spec.submodule_search_locations[0] if spec else "")'
 }
 
+# Being there is not enough: it can lack one of its libraries.
+why_no_import() {
+    if said=$("$1" -I -c 'import tensorrt' 2>&1); then
+        return
+    fi
+    printf '%s\n' "${said:-it crashed}" | tail -n 1
+}
+
+apt_install() {
+    echo "Installing with apt: $*" >&2
+    sudo=sudo
+    [ "$(id -u)" != 0 ] || sudo=
+    { $sudo apt-get update && $sudo apt-get install --yes --no-remove "$@" && $sudo ldconfig; } ||
+        fail "apt could not install $*; see its message above, and check the network and the date"
+}
+
 missing=
 "$python" -I -c 'import ensurepip' 2>/dev/null || missing=python3-venv
 # The preprocessing kernel is compiled with the toolkit's NVVM.
 [ -n "$(find_tensorrt)" ] && [ -d "$root/usr/local/cuda/nvvm" ] || missing="$missing nvidia-jetpack"
-if [ -n "$missing" ]; then
-    echo "Installing with apt: ${missing# }" >&2
-    sudo=sudo
-    [ "$(id -u)" != 0 ] || sudo=
-    # shellcheck disable=SC2086
-    { $sudo apt-get update && $sudo apt-get install --yes --no-remove $missing; } ||
-        fail "apt could not install ${missing# }; see its message above, and check the network and the date"
-fi
+# shellcheck disable=SC2086
+[ -z "$missing" ] || apt_install $missing
 tensorrt=$(find_tensorrt)
 [ -n "$tensorrt" ] || fail "$python has no TensorRT; sudo apt install --reinstall python3-libnvinfer"
+case $(why_no_import "$python") in
+    *libnvdla_compiler*)
+        # Some JetPack 6 images lack it. Another version than the system's could bring other drivers with it.
+        l4t=$(dpkg-query --show --showformat '${Version}' nvidia-l4t-core 2>/dev/null || true)
+        apt_install "nvidia-l4t-dla-compiler${l4t:+=$l4t}"
+        ;;
+esac
 
 "$python" -I -m venv "$venv"
 # TensorRT alone is lent. Ubuntu's other packages, such as a SciPy built for NumPy 1, would break numba.
@@ -63,6 +80,8 @@ packages=$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("pl
 [ -L "$packages/tensorrt" ] || [ ! -e "$packages/tensorrt" ] ||
     fail "$venv has a TensorRT of its own; uninstall it, or name a new folder"
 ln -sfn "$tensorrt" "$packages/tensorrt"
+problem=$(why_no_import "$venv/bin/python")
+[ -z "$problem" ] || fail "TensorRT does not import ($problem); sudo apt install --reinstall nvidia-jetpack"
 
 { "$venv/bin/python" -m pip install --upgrade pip && "$venv/bin/python" -m pip install "$checkout"; } ||
     fail "pip could not install stereonav; see its message above, check the network and the date, and repeat"

@@ -25,7 +25,7 @@ sys.exit(0 if torch.cuda.is_available() else "PyTorch sees no CUDA GPU")
 
 if [[ $step == all || $step == tests ]]; then
     # No other folder has GPU tests, and collecting them would need the server's and the viewer's packages.
-    "$python" -m pytest -m gpu tests/engines tests/kernels 2>&1 | tee "$out/tests.log"
+    "$python" -m pytest -m gpu tests/engines tests/kernels tests/benchmarks 2>&1 | tee "$out/tests.log"
 fi
 if [[ $step != tests && ! -f $scratch/bundle/manifest.json ]]; then
     "$python" tests/reference/reference.py "$scratch"

@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from stereonav.benchmarks import machine
 from stereonav.benchmarks.ceiling import measure_ceiling
 from stereonav.benchmarks.episode import Episode, instruction_of
+from stereonav.benchmarks.kernel_profile import profile_kernels
 from stereonav.benchmarks.meter import Meter
 from stereonav.benchmarks.preprocess import compare_preprocessing
 from stereonav.benchmarks.reference_process import Job, time_reference
@@ -21,7 +22,7 @@ from stereonav.benchmarks.subject import Subject
 from stereonav.benchmarks.timeline import Span, Timeline
 from stereonav.bundle import Bundle, Precision
 from stereonav.engines.backends import describe
-from stereonav.errors import StereoNavError
+from stereonav.errors import StereoNavError, one_line
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,8 @@ _SETUP_SECONDS, _DECISIONS_PER_FRAME = 30.0, 1.5
 _EMULATION_SLOWDOWN, _BOUND_IN_DECISIONS = 100, 6.1
 _CEILING_SECONDS = 2.0
 _KERNEL_REPEATS = 20
+# Of the budget, for loading the engines again and profiling their kernels.
+_PROFILE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -80,10 +83,11 @@ class Bench:
 
     def run(self) -> Results:
         options, watch = self._options, machine.Watch()
-        instruction = instruction_of(options.instruction_tokens, self._bundle.config)
         with self.timeline.span("load"):
-            policy = Subject(self._bundle, instruction, backend=options.backend, precision=options.precision)
+            policy = self._open(options.backend, options.precision)
         with policy:
+            if policy.engines.backend.on_gpu:
+                self._deadline -= _PROFILE_SHARE * options.budget
             results = self._time_policy(policy, watch)
             job, precision = self._job(policy), policy.precision
         del policy  # Its buffers go with it, and `reference` needs the room.
@@ -97,6 +101,22 @@ class Bench:
         if results.elapsed_s > options.budget + 1:
             results.notes.append("The budget was too small for start-up and one round of each measurement.")
         return results
+
+    def add_kernel_profile(self, results: Results) -> None:
+        """Last, on engines of its own: a profiler slows what follows, and may leave the GPU unusable."""
+        log.info("Profiling the kernels")
+        try:
+            with self.timeline.span("kernel profile"):
+                policy = self._open(results.setup.backend, results.setup.precision)
+                with policy:
+                    results.profiles = profile_kernels(policy)
+        except Exception as error:  # Three vendors' profilers share no narrower base.
+            results.notes.append(f"The kernels were not profiled: {one_line(error) or repr(error)}")
+        results.elapsed_s = time.perf_counter() - self.timeline.root.start
+
+    def _open(self, backend: str | None, precision: Precision | None) -> Subject:
+        instruction = instruction_of(self._options.instruction_tokens, self._bundle.config)
+        return Subject(self._bundle, instruction, backend=backend, precision=precision)
 
     def _time_policy(self, policy: Subject, watch: machine.Watch) -> Results:
         log.info("Warming up")
@@ -136,6 +156,7 @@ class Bench:
             others_cpu_share=competition.share(),
             generic=_times(generic.named(GENERIC)),
             generic_stages=_stages([generic]),
+            build_notes=policy.engines.notes(),
         )
 
     def _setup(self, policy: Subject) -> Setup:

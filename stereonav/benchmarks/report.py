@@ -1,13 +1,16 @@
 """A benchmark's results as text."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
-from stereonav.benchmarks.results import RUNS_FOR_P99, Range, Reference, Results, Stage, Times
+from stereonav.benchmarks.results import RUNS_FOR_P99, KernelTotal, Range, Reference, Results, Stage, Times
 from stereonav.bundle import DEMO_NOTICE
 from stereonav.tables import aligned
 
 _NONE = "-"
 _BUSY = 0.1
+_SLOWEST = {"decision": 15, "prefill": 5}
+_NAME_WIDTH = 64
 
 
 def _figure(value: float) -> str:
@@ -68,6 +71,31 @@ def _stages(results: Results) -> Iterator[list[str]]:
     yield ["ceiling (a large matrix product)", "", "", "", giga(results.ceiling), ""]
 
 
+def _kernels(results: Results, work: str) -> Iterator[list[str]]:
+    """The decoder's graphs launch the same kernels, so they are added up."""
+    merged: dict[tuple[str, str], list[KernelTotal]] = defaultdict(list)
+    for profile in results.profiles:
+        if profile.work == work:
+            for kernel in profile.kernels:
+                merged[profile.graph.rstrip("0123456789"), kernel.name].append(kernel)
+    seconds = {key: sum(kernel.seconds for kernel in kernels) for key, kernels in merged.items()}
+    if not (whole := sum(seconds.values())):
+        return
+    yield [f"Slowest kernels of a {work}", "Graph", "Launches", "Time", "Share"]
+    for key in sorted(seconds, key=lambda key: -seconds[key])[: _SLOWEST[work]]:
+        graph, name = key
+        launches = sum(kernel.launches for kernel in merged[key])
+        yield [
+            name[:_NAME_WIDTH],
+            graph,
+            str(launches),
+            duration(seconds[key]),
+            f"{seconds[key] / whole:.0%}",
+        ]
+    every = sum(kernel.launches for kernels in merged.values() for kernel in kernels)
+    yield ["all kernels, one after another", "", str(every), duration(whole), "100%"]
+
+
 def _ranges(ranges: dict[str, Range]) -> str:
     return (
         ", ".join(f"{name} {each.least:.0f} to {each.most:.0f}" for name, each in ranges.items()) or "unknown"
@@ -104,6 +132,7 @@ def _notes(results: Results) -> Iterator[str]:
     if any(each.dtype != "bf16" or not each.native for each in results.references):
         yield "The authors run bf16. By default it is used only where the hardware has bf16 arithmetic."
     yield from (f"{reference_name(each)}: {each.note}" for each in results.references if each.note)
+    yield from (f"Build: {note}" for note in results.build_notes)
     yield from results.notes
 
 
@@ -114,4 +143,5 @@ def as_text(results: Results) -> str:
         f"Full history and an instruction of {setup.instruction_tokens} tokens: {setup.prompt_tokens} in all"
     )
     tables = [aligned(_latencies(results)), aligned(_stages(results))]
+    tables += [aligned(rows) for work in _SLOWEST if (rows := list(_kernels(results, work)))]
     return "\n\n".join([heading, *tables, "\n".join(_facts(results)), "\n".join(_notes(results))]).rstrip()

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel, computed_field
 
+from stereonav.bundle import Precision
+
 RUNS_FOR_P99 = 100
 
 
@@ -57,6 +59,23 @@ class Kernel(BaseModel):
     pillow_s: float
 
 
+class KernelTotal(BaseModel):
+    """All the launches of one kernel."""
+
+    name: str
+    launches: int
+    seconds: float
+
+
+class GraphProfile(BaseModel):
+    """A graph's kernels in one piece of `work`, a decision or a prefill, the slowest first."""
+
+    work: str
+    graph: str
+    precision: str
+    kernels: list[KernelTotal]
+
+
 class Memory(BaseModel):
     peak_gb: float
     resident_gb: float
@@ -78,7 +97,7 @@ class Setup(BaseModel):
     bundle: str
     demo: bool
     backend: str
-    precision: str
+    precision: Precision
     on_gpu: bool
     machine: str
     instruction_tokens: int
@@ -99,6 +118,9 @@ class Results(BaseModel):
     others_cpu_share: float
     generic: Times
     generic_stages: list[Stage]
+    # Fallbacks, skipped tactics and unfused attention.
+    build_notes: list[str] = []
+    profiles: list[GraphProfile] = []
     kernel: list[Kernel] = []
     ceiling: float | None = None
     # The first is the one that `reference_s` gives.

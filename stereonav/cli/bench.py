@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 from stereonav.cli.options import add_bundle, open_bundle, positive
@@ -64,10 +65,21 @@ def run(arguments: argparse.Namespace) -> None:
     bench = Bench(open_bundle(arguments.bundle), options)
     require_writable(arguments.out or _PARENT, "give another --out")
     results = bench.run()
+    folder: Path | None = arguments.out
+
+    def save() -> Path:
+        nonlocal folder
+        folder = folder or new_folder(_PARENT)
+        with replacing(folder / "bench.json") as draft:
+            draft.write_text(results.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        return folder
+
+    if results.setup.on_gpu:
+        with suppress(OSError):
+            save()  # A profiler can crash the whole process.
+        bench.add_kernel_profile(results)
     print(results.model_dump_json() if arguments.json else as_text(results), flush=True)
-    folder = arguments.out or new_folder(_PARENT)
-    with replacing(folder / "bench.json") as draft:
-        draft.write_text(results.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    folder = save()
     with replacing(folder / "timeline.json") as draft:
         draft.write_text(json.dumps(bench.timeline.as_trace()), encoding="utf-8")
     with replacing(folder / "bench.png") as draft:

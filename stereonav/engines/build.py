@@ -14,6 +14,7 @@ from stereonav.engines.autotune import autotune
 from stereonav.engines.fallback import Fallback, recorded
 from stereonav.engines.interface import Backend
 from stereonav.engines.verify import MismatchError, side_by_side, verify, verify_lanes
+from stereonav.engines.widening import wider
 from stereonav.errors import InputError, StereoNavError
 from stereonav.files import release, require_writable, sha256
 
@@ -45,7 +46,12 @@ def build(bundle: Bundle, backend: str | None = None, precision: Precision | Non
         backends.warn_if_over_budget(bundle, precision)
         log.info("Building for %s in %s (%s)", name, precision, backends.describe(here))
         with _only_build(receipts.folder(bundle.root, name)):
-            return _Build(bundle, here, graphs).run(precision)
+            try:
+                return _Build(bundle, here, graphs).run(precision)
+            except StereoNavError:
+                if any(receipts.folder(bundle.root, name).glob("*/*.running")):
+                    log.warning("An engine failed as it ran. Build again, and it falls back")
+                raise
 
 
 @contextmanager
@@ -96,6 +102,24 @@ class _Build:
 
     def _record_failure(self, graph: Graph, cause: str) -> None:
         receipts.write(self._bundle, self._here, graph, built=True, failure=cause)
+        self._mark(graph).unlink(missing_ok=True)
+
+    def _mark(self, graph: Graph) -> Path:
+        return receipts.path(self._bundle.root, self._here.name, graph).with_suffix(".running")
+
+    @contextmanager
+    def _marked(self, graph: Graph) -> Iterator[None]:
+        """A bad kernel can end this process or its use of the GPU. The mark tells the next build."""
+        mark = self._mark(graph)
+        if wider(self._bundle, graph):
+            mark.parent.mkdir(exist_ok=True)
+            mark.touch()
+        try:
+            yield
+        except (MismatchError, KeyboardInterrupt):
+            mark.unlink(missing_ok=True)
+            raise
+        mark.unlink(missing_ok=True)
 
     def _is_built(self, graph: Graph) -> bool:
         """Reads the plan whole, which also finds damage that no write caused."""
@@ -112,10 +136,13 @@ class _Build:
     def _accept(self, graph: Graph) -> None:
         bundle, outcome = self._bundle, "already built"
         if not self._is_built(graph):
+            if (mark := self._mark(graph)).exists():
+                mark.unlink()
+                raise StereoNavError("an earlier build ended while its engine was running; build again")
             started = time.monotonic()
             bundle.verify(graph.file, graph.weights_file, graph.check_file)
             with closing(backends.open_backend(self._here.name)) as backend:
-                with backend.compile(bundle.root, graph) as new:
+                with backend.compile(bundle.root, graph) as new, self._marked(graph):
                     errors = verify(backend, new.engine, bundle.root, graph)
                 receipts.write(
                     bundle, backend, graph, built=True, errors=errors, plan=new.plan, notes=new.notes

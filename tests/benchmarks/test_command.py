@@ -105,4 +105,5 @@ def test_on_the_stand_in_tensorrt(run, tiny_bundle, tmp_path, gpu, tensorrt, mon
     assert found["peak_gb"] == pytest.approx(found["memory"]["resident_gb"] + 3)
     stages = {stage["name"] for stage in found["stages"]}
     assert stages >= {"semantic", "volume + fusion", "features + volume + structure + semantic"}
+    assert {each["kernels"][0]["name"] for each in found["profiles"]} == {"product"}
     assert not gpu.blocks and not gpu.objects

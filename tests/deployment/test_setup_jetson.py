@@ -44,6 +44,16 @@ NOTE = 'cd "$STEREONAV_SYSTEM_ROOT"; echo "${0##*/} $*" >> calls\n'
 APT = """
 case "$*" in *python3-venv*) rm no-venv ;; esac
 case "$*" in *nvidia-jetpack*) cp -r apt/* . ;; esac
+case "$*" in *nvidia-l4t-dla-compiler*) touch unlisted ;; esac
+"""
+# A new library is found only after ldconfig.
+LDCONFIG = '[ -n "$ELEVATED" ] && cd "$STEREONAV_SYSTEM_ROOT" && { [ ! -e unlisted ] || rm lacks; }'
+TENSORRT = """
+from pathlib import Path
+
+__version__ = "10.3.0"
+if (lacks := Path(__file__).resolve().parents[2] / "lacks").exists():
+    raise ImportError(f"{lacks.read_text()}: cannot open shared object file: No such file or directory")
 """
 
 
@@ -55,12 +65,14 @@ class Jetson:
         self.write("pip.py", PIP)
         self.write("calls", "")
         self.write("dist-packages/scipy/__init__.py", "")
-        self.write("apt/dist-packages/tensorrt/__init__.py", "__version__ = '10.3.0'")
+        self.write("apt/dist-packages/tensorrt/__init__.py", TENSORRT)
         self.write("apt/usr/local/cuda/nvvm/libdevice", "")
         self.command("usr/bin/python3", f'exec "{sys.executable}" -S "{self.root}/python.py" "$@"')
         self.command("bin/id", "echo 1000")
         self.command("bin/sudo", 'ELEVATED=1 exec "$@"')
         self.command("bin/apt-get", NOTE + '[ -n "$ELEVATED" ] && [ ! -e offline ] || exit 100' + APT)
+        self.command("bin/ldconfig", LDCONFIG)
+        self.command("bin/dpkg-query", "printf 36.4.3-20250107174145")
         self.command("stereonav", NOTE + "[ ! -e no-camera ]")
 
     def write(self, name, text):
@@ -114,6 +126,21 @@ def test_a_fresh_flash_gets_what_it_lacks_and_a_second_run_needs_no_apt(jetson):
     assert jetson.calls == apt + INSTALL
     assert (jetson.set_up(), jetson.calls) == (0, INSTALL)
     assert not (jetson.root / "dist-packages/tensorrt/tensorrt").exists()
+
+
+def test_the_missing_dla_compiler_is_installed_in_the_systems_version(jetson):
+    jetson.with_jetpack()
+    jetson.write("lacks", "libnvdla_compiler.so")
+    apt = "apt-get install --yes --no-remove nvidia-l4t-dla-compiler=36.4.3-20250107174145"
+    assert (jetson.set_up(), jetson.calls) == (0, ["apt-get update", apt, *INSTALL])
+    assert not jetson.inside("import tensorrt").returncode
+
+
+def test_a_tensorrt_that_does_not_import_for_another_reason_is_named(jetson):
+    jetson.with_jetpack()
+    jetson.write("lacks", "libnvinfer.so.10")
+    assert_refused(jetson, "TensorRT does not import (ImportError: libnvinfer.so.10: cannot open")
+    assert not jetson.calls
 
 
 def test_the_status_is_the_doctors(jetson):

@@ -8,7 +8,7 @@ import pytest
 
 from stereonav.bundle import Bundle, Check
 from stereonav.cli import main
-from stereonav.engines import receipts, verify
+from stereonav.engines import cuda, receipts, verify
 from stereonav.engines.backends import open_backend
 from stereonav.engines.build import build
 from stereonav.engines.cases import Case
@@ -16,6 +16,7 @@ from stereonav.engines.loading import open_engines
 from stereonav.engines.verify import LIMITS, MismatchError, compute, relative_error
 from stereonav.kernels.preprocess import Preprocessor
 from stereonav.policy.policy import Policy
+from tests.engines.fakes.device import Failure
 from tests.engines.fakes.runtime import UNLUCKY_LENGTH
 from tests.engines.test_backends import FP16_ERROR, require_gpu
 from tests.engines.toy import ENCODERS, WIDTH, reference, write_bundle
@@ -119,6 +120,24 @@ def test_a_graph_that_fails_falls_back_alone_and_every_run_says_so(built, monkey
         assert not build(built).fallbacks
         with closing(open_engines(built)) as engines:
             assert set(precisions(engines).values()) == {"fp16"}
+
+
+def test_an_engine_that_takes_the_gpu_down_falls_back_in_the_next_build(built, gpu, monkeypatch, said):
+    def refuse(*_):
+        raise Failure("ILLEGAL_ADDRESS")
+
+    def illegal_access(*_):
+        process.setattr(gpu, "_admit", refuse)
+        cuda.activate()
+
+    receipts.path(built.root, "tensorrt", built.graphs("fp16")["first"]).unlink()
+    with monkeypatch.context() as process:
+        process.setattr("stereonav.engines.build.verify", illegal_access)
+        with pytest.raises(cuda.CudaError, match="ILLEGAL_ADDRESS"):
+            build(built)
+    assert "Build again, and it falls back" in said.text
+    assert build(built).fallbacks == {"first": "fp32"}
+    assert "first falls back from fp16 to fp32: an earlier build ended while its engine" in said.text
 
 
 @pytest.mark.parametrize("name", ["onnxruntime", "torch"])

@@ -13,6 +13,7 @@ import pytest
 from stereonav import files
 from stereonav.bundle import Bundle
 from stereonav.cli import main
+from stereonav.doctor import native
 from stereonav.engines import backends, loading, receipts
 from stereonav.engines.build import build
 from stereonav.engines.loading import Unchecked, open_engines
@@ -241,3 +242,13 @@ def test_a_back_end_given_as_an_object_is_checked_whatever_the_receipts_say(toy,
         with pytest.raises(MismatchError, match="first in fp32"):
             open_engines(toy, backend)
         assert list(open_engines(toy, Unchecked(backend)).loaded) == list(NAMES)
+
+
+def test_a_tensorrt_without_the_dla_compiler_names_the_package(gpu, installed, monkeypatch):
+    def import_module(name):
+        raise ImportError("libnvdla_compiler.so: cannot open shared object file")
+
+    installed("tensorrt")
+    monkeypatch.setattr(backends, "import_module", import_module)
+    with pytest.raises(StereoNavError, match=r"does not import .* apt install nvidia-l4t-dla-compiler"):
+        native.tensorrt()
