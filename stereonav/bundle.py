@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from stereonav.config import ModelConfig
 from stereonav.errors import InputError
 from stereonav.files import has_checksum, read_json, replacing, sha256
 
-FORMAT = 2
+FORMAT = 3
 # Of every ONNX graph.
 OPSET, IR_VERSION = 19, 9
 MANIFEST = "manifest.json"
@@ -23,8 +24,10 @@ EMBEDDINGS = "embeddings.npy"
 OPENING = "opening.npz"
 ENGINES = "engines"
 DEMO_NOTICE = "This is the built-in demo policy, trained in the simulator. It is not the paper's model."
+# Added to the score of a key that a query must not see.
+MASKED = float(np.finfo(np.float16).min)
+CHECK_SAMPLES = 1 << 16
 
-_CHECK_SAMPLES = 1 << 16
 _RECOPY = "copy the bundle again, or export it again"
 
 Floats = Literal["fp32", "fp16"]
@@ -72,13 +75,18 @@ class Graph(_Record):
     profiles: list[dict[str, Axis]] = []
     # The axes' lengths in every run that the policy makes. Empty if they are not known before it runs.
     runs: list[dict[str, int]] = []
-    # Multiplications and additions in the matrix products and convolutions of one run on the stored check.
+    # Multiplications and additions in the matrix products and convolutions of the run that export traced.
     operations: int = 0
     quantised: Quantised | None = None
 
     @property
     def tensors(self) -> dict[str, Tensor]:
         return self.inputs | self.outputs
+
+    def lengths(self, inputs: Mapping[str, Any]) -> dict[str, int]:
+        """Of every axis, in a run on these arrays or buffers. An axis named "a*b" is a product of two."""
+        known = {spec.axis: inputs[name].shape[0] for name, spec in self.inputs.items() if spec.axis}
+        return {axis: math.prod(known[factor] for factor in axis.split("*")) for axis in self.axes}
 
     @property
     def file(self) -> str:
@@ -163,9 +171,9 @@ class Check:
     @staticmethod
     def sample(values: np.ndarray) -> np.ndarray:
         flat = values.reshape(-1)
-        if flat.size > _CHECK_SAMPLES:
+        if flat.size > CHECK_SAMPLES:
             # A prime stride visits every channel, row and column.
-            flat = flat[np.arange(_CHECK_SAMPLES, dtype=np.int64) * 2_147_483_647 % flat.size]
+            flat = flat[np.arange(CHECK_SAMPLES, dtype=np.int64) * 2_147_483_647 % flat.size]
         return flat.astype(np.float32)
 
     def save(self, root: Path, graph: Graph) -> None:

@@ -1,8 +1,9 @@
 """Every size and constant of the network. The defaults are those of the released checkpoint."""
 
 import math
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 
 class _Config(BaseModel):
@@ -77,8 +78,14 @@ class LanguageConfig(_Config):
     eps: float = 1e-6
     rope_theta: float = 1e6
     max_tokens: int = 4096
-    # TensorRT's builder needs about three times a graph's weights in memory, so the decoder is split.
-    layers_per_graph: int = 7
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_retired_keys(cls, stored: Any) -> Any:
+        """Bundles of formats 1 and 2 say how their decoder was cut, which their graphs show anyway."""
+        if isinstance(stored, dict):
+            return {key: value for key, value in stored.items() if key != "layers_per_graph"}
+        return stored
 
 
 class PromptConfig(_Config):

@@ -16,8 +16,11 @@ _EXPORTERS = (
     "stereonav/export/*.py",
     "stereonav/bundle.py",
     "stereonav/config.py",
+    "stereonav/engines/decoder_checks.py",
+    "stereonav/policy/draft.py",
     "stereonav/policy/layout.py",
     "stereonav/policy/prompt.py",
+    "stereonav/policy/shapes.py",
     "stereonav/policy/tree.py",
     "tests/tiny.py",
 )

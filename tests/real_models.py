@@ -5,6 +5,7 @@ DINOv2 ViT-L with registers (Meta, Apache-2.0) is StereoNav's structure encoder.
 """
 
 import json
+import lzma
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +16,18 @@ from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from torch.nn import functional as F
 
-from stereonav.bundle import Axis
 from stereonav.config import LanguageConfig, ModelConfig
 from stereonav.export.bundle import export_part
-from stereonav.export.parts import decoder_part, run_opening
+from stereonav.export.decoder import after_opening, decoder_parts, first_inputs, hand_on
+from stereonav.export.rotation import rotate_language
 from stereonav.export.tracing import Part
 from stereonav.model.language import LanguageModel
 from stereonav.model.layers import eyes, standardise
 from stereonav.model.vit import StructureEncoder
+from stereonav.policy.layout import causal
+from stereonav.policy.prompt import Prompt, split_tokenizer
+from stereonav.policy.shapes import Shapes
+from tests.reference import reference
 
 DINO = "timm/vit_large_patch14_reg4_dinov2.lvd142m"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -86,22 +91,30 @@ def load_smol():
     return model.eval().requires_grad_(False), lambda text: list(tokenizer.encode(text).ids)
 
 
-def decoder_inputs(table, ids, past):
-    """For plain causal text after the cache rows `past`, finishing every token."""
-    rows = torch.arange(len(ids), dtype=torch.int32)
-    return {
-        "x": table[ids],
-        "positions": rows + len(past),
-        "ends": torch.full_like(rows, len(ids)),
-        "past": past,
-        "rows": rows,
-    }
+def _text_inputs(table, ids, past):
+    """For plain causal text after `past` tokens, finishing every one."""
+    return first_inputs(table[ids], causal(ids), past) | {"rows": torch.arange(len(ids), dtype=torch.int32)}
 
 
-def export_smol(root, model, opening, text, precisions):
-    """All the layers as one graph, which uses them up. Returns the graphs, and their FP32 tensors."""
-    config, table = model.config, model.embed_tokens.weight
-    axes = dict.fromkeys(("new", "past", "wanted"), Axis(least=1, usual=len(text), most=1024))
-    part = decoder_part("decoder0", model, range(config.layers), table[:5].clone(), axes)
-    values = decoder_inputs(table, text, run_opening(part.module, table[opening], config, config.layers)[1])
-    return export_part(part, values, CONFIG, precisions, root), values
+def export_smol(root, model, opening, text, precision):
+    """Uses up the layers. Returns the graphs, and the opening's cache rows in FP32."""
+    table, cache, graphs = model.embed_tokens.weight, {}, []
+    tokenizer = lzma.decompress((reference.HERE / "tokenizer.json.xz").read_bytes()).decode()
+    shapes = Shapes.for_export(Prompt(CONFIG, *split_tokenizer(tokenizer, CONFIG)), CONFIG.plan)
+    rotate_language(model)
+    parts = decoder_parts([model] * model.config.layers, table[:5].clone(), shapes)
+    values = _text_inputs(table, text, len(opening))
+    for part in after_opening(parts, table[opening], values, cache):
+        graphs += export_part(part, values, CONFIG, [precision], root)
+    return graphs, cache
+
+
+def read_text(graphs, run, table, ids, cache):
+    """`hidden` for each of `ids`, after the rows of `cache`. `run(graph, inputs)` gives a graph's outputs."""
+    values = _text_inputs(table, ids, cache["decoder0"].shape[1])
+    for graph in graphs:
+        inputs = {name: values[name].to(getattr(torch, spec.dtype)) for name, spec in graph.inputs.items()}
+        values.update(run(graph, inputs))
+        if graph.name in cache:
+            hand_on(values, torch.from_numpy(cache[graph.name]))
+    return values["hidden"]

@@ -46,7 +46,6 @@ TINY = ModelConfig(
         kv_heads=2,
         head_size=64,
         max_tokens=512,
-        layers_per_graph=2,
     ),
     norm_groups=4,
 )

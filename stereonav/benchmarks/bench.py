@@ -14,11 +14,11 @@ from stereonav.benchmarks.ceiling import measure_ceiling
 from stereonav.benchmarks.episode import Episode, instruction_of
 from stereonav.benchmarks.kernel_profile import profile_kernels
 from stereonav.benchmarks.meter import Meter
+from stereonav.benchmarks.policy import BenchmarkPolicy
 from stereonav.benchmarks.preprocess import compare_preprocessing
 from stereonav.benchmarks.reference_process import Job, time_reference
 from stereonav.benchmarks.results import RUNS_FOR_P99, Background, Kernel, Results, Setup, Stage, Times
 from stereonav.benchmarks.rounds import BACKGROUND, DECISION, GENERIC, PREPROCESS, Rounds, while_time_lasts
-from stereonav.benchmarks.subject import Subject
 from stereonav.benchmarks.timeline import Span, Timeline
 from stereonav.bundle import Bundle, Precision
 from stereonav.engines.backends import describe
@@ -32,6 +32,8 @@ _SMALL_PARTS, _LEAST_KEPT, _MOST_KEPT = 0.03, 1 / 4, 2 / 3
 _GENERIC_SHARE = 0.35
 # For planning only: what `reference` may need to set up, and to run, in decisions for each of its frames.
 _SETUP_SECONDS, _DECISIONS_PER_FRAME = 30.0, 1.5
+# Also for planning: a GPU's warm-up runs every shape twice, and a CPU's is one decision.
+_GPU_WARM_UP_IN_DECISIONS = 25
 # Emulated bf16 can be this many times slower than FP32. With no time for that, it runs for a few decisions.
 _EMULATION_SLOWDOWN, _BOUND_IN_DECISIONS = 100, 6.1
 _CEILING_SECONDS = 2.0
@@ -86,7 +88,7 @@ class Bench:
         with self.timeline.span("load"):
             policy = self._open(options.backend, options.precision)
         with policy:
-            if policy.engines.backend.on_gpu:
+            if policy.runner.engines.backend.on_gpu:
                 self._deadline -= _PROFILE_SHARE * options.budget
             results = self._time_policy(policy, watch)
             job, precision = self._job(policy), policy.precision
@@ -114,17 +116,19 @@ class Bench:
             results.notes.append(f"The kernels were not profiled: {one_line(error) or repr(error)}")
         results.elapsed_s = time.perf_counter() - self.timeline.root.start
 
-    def _open(self, backend: str | None, precision: Precision | None) -> Subject:
+    def _open(self, backend: str | None, precision: Precision | None) -> BenchmarkPolicy:
         instruction = instruction_of(self._options.instruction_tokens, self._bundle.config)
-        return Subject(self._bundle, instruction, backend=backend, precision=precision)
+        return BenchmarkPolicy(self._bundle, instruction, backend=backend, precision=precision)
 
-    def _time_policy(self, policy: Subject, watch: machine.Watch) -> Results:
+    def _time_policy(self, policy: BenchmarkPolicy, watch: machine.Watch) -> Results:
         log.info("Warming up")
         with self.timeline.span("warm-up") as warm_up:
             policy.warm_up()
-        Meter(policy.engines, self.timeline)
+        Meter(policy.runner.engines, self.timeline)
         rounds, steps = Rounds(policy, self.timeline), self._episode.steps()
-        decision = warm_up.seconds / policy.warm_up_decisions
+        decision = warm_up.seconds / (
+            _GPU_WARM_UP_IN_DECISIONS if policy.runner.engines.backend.on_gpu else 1
+        )
         end = self._deadline - self._kept_for_reference(decision) - _SMALL_PARTS * self._options.budget
         competition = machine.Competition()
         log.info("Timing decisions and their background work")
@@ -134,7 +138,7 @@ class Bench:
             for step in while_time_lasts(steps * episodes, until, "runtime"):
                 rounds.ours(step)
                 watch.sample()
-        memory = watch.memory(policy.engines.backend.on_gpu)
+        memory = watch.memory(policy.runner.engines.backend.on_gpu)
         decisions = ours.named(DECISION)
         log.info("A decision takes %.3g s. Timing the generic baseline", _times(decisions).median_s)
         with self.timeline.span("generic") as generic:
@@ -156,11 +160,11 @@ class Bench:
             others_cpu_share=competition.share(),
             generic=_times(generic.named(GENERIC)),
             generic_stages=_stages([generic]),
-            build_notes=policy.engines.notes(),
+            build_notes=policy.runner.engines.notes(),
         )
 
-    def _setup(self, policy: Subject) -> Setup:
-        backend = policy.engines.backend
+    def _setup(self, policy: BenchmarkPolicy) -> Setup:
+        backend = policy.runner.engines.backend
         return Setup(
             bundle=str(self._bundle.root),
             demo=policy.config.demo,
@@ -181,9 +185,9 @@ class Bench:
             need += _SETUP_SECONDS + _BOUND_IN_DECISIONS * decision
         return min(max(need, _LEAST_KEPT * self._options.budget), _MOST_KEPT * self._options.budget)
 
-    def _job(self, policy: Subject) -> Job:
+    def _job(self, policy: BenchmarkPolicy) -> Job:
         """In the type that suits this hardware, with as many threads as the engines had."""
-        on_gpu, threads = policy.engines.backend.on_gpu, None
+        on_gpu, threads = policy.runner.engines.backend.on_gpu, None
         if policy.backend_name == "onnxruntime":
             from stereonav.engines.ort import thread_count
 

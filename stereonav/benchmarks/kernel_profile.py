@@ -8,8 +8,8 @@ from typing import cast
 
 import numpy as np
 
+from stereonav.benchmarks.policy import BenchmarkPolicy
 from stereonav.benchmarks.results import GraphProfile, KernelTotal
-from stereonav.benchmarks.subject import Subject
 from stereonav.engines.interface import BuiltInBackend, Call, KernelTime
 from stereonav.engines.loading import Engines
 from stereonav.errors import StereoNavError
@@ -45,7 +45,7 @@ def _profiling(engines: Engines, work: str, profiles: list[GraphProfile]) -> Ite
         profiles.append(GraphProfile(work=work, graph=name, precision=precision, kernels=_totals(each)))
 
 
-def profile_kernels(policy: Subject) -> list[GraphProfile]:
+def profile_kernels(policy: BenchmarkPolicy) -> list[GraphProfile]:
     """The last prefill of a full history and the decision after it, on a policy that has seen no frame."""
     step, profiles = policy.config.history, list[GraphProfile]()
     side = policy.config.camera.size
@@ -53,9 +53,9 @@ def profile_kernels(policy: Subject) -> list[GraphProfile]:
         policy.add(frame)
     while len(policy.pending(step)) > 1:
         policy.prefetch(step)
-    with _profiling(policy.engines, "prefill", profiles):
+    with _profiling(policy.runner.engines, "prefill", profiles):
         policy.prefetch(step)
-    with _profiling(policy.engines, "decision", profiles):
+    with _profiling(policy.runner.engines, "decision", profiles):
         policy.decide(step)
     if not any(profile.kernels for profile in profiles):
         raise StereoNavError("the profiler saw no kernel; it may lack permission, or another may be running")

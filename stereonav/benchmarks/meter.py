@@ -1,7 +1,8 @@
 """Times the engines under a policy, and counts their operations."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain, groupby
+from typing import Any
 
 from stereonav.benchmarks.timeline import Timeline
 from stereonav.config import LanguageConfig
@@ -11,15 +12,22 @@ from stereonav.engines.loading import Engines
 _DECODER = "decoder"
 
 
-def decoder_operations(config: LanguageConfig, layers: int, new: int, past: int, finished: int) -> int:
-    """Multiplications and additions in matrix products. The last layer finishes only `finished` tokens.
+def decoder_operations(config: LanguageConfig, tensors: Mapping[str, Any]) -> int:
+    """Multiplications and additions in the layers' matrix products, in one graph's run on `tensors`.
 
     Masked scores count, because the engines compute them.
     """
+    new, finished = tensors["x"].shape[0], tensors.get("rows", tensors["x"]).shape[0]
+    if "past" in tensors:  # Formats 1 and 2.
+        past, layers = tensors["past"].shape[:2]
+        total, projected, finished = past + new, layers * new, (layers - 1) * new + finished
+    else:
+        total = tensors["keys"].shape[0] if "keys" in tensors else 0
+        projected, finished = 0 if "rows" in tensors else new, finished if total else 0
     queries = config.heads * config.head_size
     projecting = config.width * (queries + 2 * config.kv_heads * config.head_size)
-    finishing = 2 * queries * (past + new) + queries * config.width + 3 * config.width * config.mlp
-    return 2 * (layers * new * projecting + ((layers - 1) * new + finished) * finishing)
+    finishing = 2 * queries * total + queries * config.width + 3 * config.width * config.mlp
+    return 2 * (projected * projecting + finished * finishing)
 
 
 class Meter:
@@ -55,9 +63,6 @@ class Meter:
         return f"{_DECODER} ({call.tensors['x'].shape[0]}-token pass)" if name.startswith(_DECODER) else name
 
     def _operations(self, call: Call) -> int:
-        graph, tensors = self._graphs[id(call.engine)], call.tensors
-        if not graph.name.startswith(_DECODER):
-            return graph.operations
-        past, layers = tensors["past"].shape[:2]
-        finished = tensors.get("rows", tensors["x"]).shape[0]
-        return decoder_operations(self._language, layers, tensors["x"].shape[0], past, finished)
+        graph = self._graphs[id(call.engine)]
+        is_decoder = graph.name.startswith(_DECODER)
+        return decoder_operations(self._language, call.tensors) if is_decoder else graph.operations

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from stereonav.benchmarks.episode import EVERY
+from stereonav.benchmarks.policy import BenchmarkPolicy
 from stereonav.benchmarks.preprocess import MODES
-from stereonav.benchmarks.subject import Subject
 from stereonav.benchmarks.timeline import Timeline
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def while_time_lasts(steps: Sequence[int], deadline: float, label: str) -> Itera
 class Rounds:
     """A round is all that happens from one decision to the end of the next, on a ZED's VGA pair."""
 
-    def __init__(self, policy: Subject, timeline: Timeline) -> None:
+    def __init__(self, policy: BenchmarkPolicy, timeline: Timeline) -> None:
         self._policy, self._timeline = policy, timeline
         width, height, _ = MODES["VGA"]
         self._pair = np.random.default_rng(0).integers(0, 256, (2, height, width, 4), np.uint8)
@@ -75,4 +75,4 @@ class Rounds:
         self._policy.cache_history(step)
         with self._timeline.span(GENERIC):
             self._observe()
-            self._policy.decide_generically()
+            self._policy.decide_generically(step)

@@ -17,6 +17,7 @@ from stereonav.calibration.samples import Tour, Visit, count
 from stereonav.calibration.workbench import Workbench
 from stereonav.config import ModelConfig
 from stereonav.engines import backends
+from stereonav.engines.cases import make_check
 from stereonav.engines.interface import Backend
 from stereonav.engines.loading import Unchecked
 from stereonav.engines.pytorch import Program
@@ -87,9 +88,10 @@ class Judge:
         self, folder: Path, graph: Graph, program: Program, inputs: Mapping[str, Tensor]
     ) -> Mapping[str, Tensor]:
         outputs = self._audit(graph, program, inputs)
-        if graph.name in self._quantisers:
-            expected = {name: Check.sample(value.cpu().numpy()) for name, value in outputs.items()}
-            Check({name: value.cpu().numpy() for name, value in inputs.items()}, expected).save(folder, graph)
+        # A decoder graph's first run is the decision's own; a second pass has only a few tokens.
+        if graph.name in self._quantisers and not (folder / graph.check_file).exists():
+            arrays = ({key: value.cpu().numpy() for key, value in each.items()} for each in (inputs, outputs))
+            make_check(*arrays).save(folder, graph)
         return outputs
 
     def check(self, name: str) -> Check:

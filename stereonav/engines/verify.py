@@ -41,13 +41,9 @@ def allocate(backend: Backend, graph: Graph, sizes: Mapping[str, int] | None = N
     return buffers
 
 
-def _lengths(graph: Graph, inputs: Mapping[str, np.ndarray]) -> dict[str, int]:
-    return {tensor.axis: len(inputs[name]) for name, tensor in graph.inputs.items() if tensor.axis}
-
-
 def filled(backend: Backend, graph: Graph, inputs: Mapping[str, np.ndarray]) -> dict[str, Buffer]:
     """Buffers for one run, with `inputs` written."""
-    buffers = allocate(backend, graph, _lengths(graph, inputs))
+    buffers = allocate(backend, graph, graph.lengths(inputs))
     for name in graph.inputs:
         buffers[name].write(inputs[name])
     return buffers
@@ -82,7 +78,7 @@ class _Trial:
 
     @classmethod
     def of(cls, backend: Backend, engine: Any, graph: Graph, case: Case, pool: Pool) -> "_Trial":
-        sizes, buffers = _lengths(graph, case.inputs), {}
+        sizes, buffers = graph.lengths(case.inputs), {}
         for name, tensor in graph.tensors.items():
             if (name, tensor) not in pool:
                 pool[name, tensor] = backend.allocate(tensor.shape, tensor.dtype)

@@ -13,13 +13,14 @@ from torch.utils.flop_counter import FlopCounterMode
 from tqdm import tqdm
 
 from stereonav import bundle
-from stereonav.bundle import Bundle, Check, FileRecord, Graph, Manifest, Precision
+from stereonav.bundle import Bundle, FileRecord, Graph, Manifest, Precision
 from stereonav.config import ModelConfig
 from stereonav.engines import backends
+from stereonav.engines.cases import make_check
 from stereonav.engines.verify import verify
 from stereonav.errors import InputError
 from stereonav.export.folding import fold
-from stereonav.export.parts import ALWAYS_FP32, Cutter, part_count
+from stereonav.export.parts import ALWAYS_FP32, Partitioner, part_count
 from stereonav.export.staging import staging
 from stereonav.export.tracing import Part, write_graph
 from stereonav.model.checkpoint import Checkpoint
@@ -62,8 +63,8 @@ def export_part(
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         part(*(tensor.to("meta") for tensor in _typed(part, inputs, torch.float32).values()))
     graphs = [graph.model_copy(update={"operations": counter.get_total_flops()}) for graph in graphs]
-    expected = {name: Check.sample(output.numpy()) for name, output in outputs.items()}
-    Check({name: tensor.numpy() for name, tensor in inputs.items()}, expected).save(root, graphs[0])
+    arrays = ({name: tensor.numpy() for name, tensor in each.items()} for each in (inputs, outputs))
+    make_check(*arrays).save(root, graphs[0])
     return graphs
 
 
@@ -108,16 +109,16 @@ def export(source: Path | str, out: Path | str, precisions: Sequence[Precision] 
         config = checkpoint.config
         log.info(bundle.DEMO_NOTICE if config.demo else f"Exporting {checkpoint.files.weights}")
         prompt, embed = _write_text_side(checkpoint, root)
-        cutter, graphs = Cutter(checkpoint, prompt, embed), []
+        parts, graphs = Partitioner(checkpoint, prompt, embed), []
         total = part_count(config)
         for number, part in enumerate(
-            tqdm(cutter, "export", total, leave=False, unit="graph", disable=None), 1
+            tqdm(parts, "export", total, leave=False, unit="graph", disable=None), 1
         ):
-            written = export_part(part, cutter.values, config, precisions, root)
+            written = export_part(part, parts.values, config, precisions, root)
             errors = ", ".join(f"{graph.precision} {check_graph(graph, root):.1e}" for graph in written)
             with tqdm.external_write_mode():
                 log.info("[%d/%d] %s: error against PyTorch %s", number, total, part.name, errors)
             graphs += written
-        bundle.save_arrays(root / bundle.OPENING, cutter.opening)
+        bundle.save_arrays(root / bundle.OPENING, parts.opening)
         Manifest(config=config, prompt=prompt.ids, graphs=graphs, files=_record_files(root)).save(root)
     return Bundle(out)

@@ -26,7 +26,10 @@ _NO_LIMIT = 1 << 40
 
 @dataclass(frozen=True)
 class Part:
-    """A piece of the network that becomes one graph. `varying` names the axis of each tensor that has one."""
+    """A piece of the network that becomes one graph. `varying` names the axis of each tensor that has one.
+
+    Parts that differ only in their weights may share `traces`, and are then traced once in each precision.
+    """
 
     name: str
     module: nn.Module
@@ -35,6 +38,9 @@ class Part:
     arrange: Callable[..., tuple[Any, ...]] = lambda *inputs: inputs
     varying: Mapping[str, str] = field(default_factory=dict)
     axes: Mapping[str, Axis] = field(default_factory=dict)
+    profiles: Sequence[dict[str, Axis]] = ()
+    runs: Sequence[dict[str, int]] = ()
+    traces: dict[Precision, ir.Model] | None = None
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
         return tree_leaves(self.module(*self.arrange(*inputs)))
@@ -95,10 +101,21 @@ def _trace(part: Part, inputs: Sequence[Tensor]) -> ir.Model:
     return program.model
 
 
+def _trace_once(part: Part, inputs: Sequence[Tensor], precision: Precision) -> ir.Model:
+    if part.traces is None:
+        return _trace(part, inputs)
+    if precision not in part.traces:
+        part.traces[precision] = _trace(part, inputs)
+    model = part.traces[precision].clone()
+    for name, weight in part.module.named_parameters("net"):
+        model.graph.initializers[name].const_value = ir.tensor(weight.detach().numpy(), name=name)
+    return model
+
+
 def _simplify(model: ir.Model) -> None:
     def should_fold(node: ir.Node) -> bool | None:
-        # Weights are transposed once, here. Anything that makes a large tensor of a small one stays.
-        return True if node.op_type == "Transpose" else None
+        # Weights are cut and transposed once, here. Anything that makes a large tensor of a small one stays.
+        return True if node.op_type in ("Slice", "Transpose") else None
 
     onnxscript.optimizer.fold_constants(model, output_size_limit=_NO_LIMIT, should_fold=should_fold)
     onnxscript.optimizer.optimize_ir(model)
@@ -125,7 +142,7 @@ def _describe(part: Part, values: Sequence[ir.Value]) -> dict[str, bundle.Tensor
 def write_graph(part: Part, inputs: Sequence[Tensor], precision: Precision, root: Path) -> Graph:
     """Traces the part as it is, on inputs of the types that the graph is to take."""
     with _quietly(), torch.no_grad():
-        model = _trace(part, inputs)
+        model = _trace_once(part, inputs, precision)
         _simplify(model)
     if problems := lint(model):
         raise StereoNavError(
@@ -138,6 +155,8 @@ def write_graph(part: Part, inputs: Sequence[Tensor], precision: Precision, root
         inputs=_describe(part, model.graph.inputs),
         outputs=_describe(part, model.graph.outputs),
         axes=dict(part.axes),
+        profiles=list(part.profiles),
+        runs=list(part.runs),
     )
     path, weights = root / graph.file, root / graph.weights_file
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,17 +1,18 @@
 """The Qwen3 language model. Its residual stream is FP32 in every precision: it reaches tens of thousands."""
 
-from collections.abc import Iterable
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from stereonav.config import LanguageConfig
-from stereonav.model.taps import tap
 
 
 class RmsNorm(nn.Module):
-    """The result is FP32."""
+    """The result is FP32. `weight` is None once it has been folded into the next layer."""
+
+    weight: nn.Parameter | None
 
     def __init__(self, width: int, eps: float) -> None:
         super().__init__()
@@ -19,7 +20,11 @@ class RmsNorm(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.float()
-        return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + self.eps) * self.weight.float()
+        x = x * self.inverse_rms(x)
+        return x if self.weight is None else x * self.weight.float()
+
+    def inverse_rms(self, x: Tensor) -> Tensor:
+        return torch.rsqrt((x * x).mean(-1, keepdim=True) + self.eps)
 
 
 class Rotary(nn.Module):
@@ -55,7 +60,7 @@ class Attention(nn.Module):
         )
 
     def forward(
-        self, x: Tensor, turns: Tensor, mask: Tensor | None, past: Tensor | None, rows: Tensor | None
+        self, x: Tensor, turns: Tensor, mask: Tensor | None, past: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         dtype = self.qkv.weight.dtype
         queries, keys, values = self.qkv(x.to(dtype)).unflatten(2, (-1, self.size)).split(self.heads, 2)
@@ -64,7 +69,6 @@ class Attention(nn.Module):
         new = torch.cat([keys, values], 2)
         if past is not None:
             keys, values = (torch.cat(pair, 1) for pair in zip(past.chunk(2, 2), (keys, values), strict=True))
-        queries = queries if rows is None else queries.index_select(1, rows)
         queries, keys, values = (each.transpose(1, 2) for each in (queries, keys, values))
         if mask is None:
             mixed = F.scaled_dot_product_attention(
@@ -73,7 +77,6 @@ class Attention(nn.Module):
         else:
             # Heads that share keys become one longer run of queries, so the cache is never repeated.
             folded = queries.reshape(x.shape[0], self.heads[1], -1, self.size)
-            # Spelt out: PyTorch would export a scale on the keys too, which TensorRT 10.7 miscompiles.
             shares = (folded * self.size**-0.5 @ keys.transpose(2, 3) + mask).softmax(3)
             mixed = (shares @ values).reshape(x.shape[0], self.heads[0], -1, self.size)
         return self.o_proj(mixed.transpose(1, 2).flatten(2)).float(), new
@@ -101,15 +104,15 @@ class Layer(nn.Module):
         self.mlp = Mlp(config)
 
     def forward(
-        self, x: Tensor, turns: Tensor, mask: Tensor | None, past: Tensor | None, rows: Tensor | None = None
+        self, x: Tensor, turns: Tensor, mask: Tensor | None, past: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """The output at `rows` (all by default), and every position's keys and values.
+        """The output, and every position's keys and values.
 
         `mask` is added to the scores, with its rows repeated for each head that shares keys. Without one,
         `x` is a whole causal sequence or, after `past`, a single token.
         """
-        attended, new = self.self_attn(self.input_layernorm(x), turns, mask, past, rows)
-        x = (x if rows is None else x.index_select(1, rows)) + attended
+        attended, new = self.self_attn(self.input_layernorm(x), turns, mask, past)
+        x = x + attended
         return x + self.mlp(self.post_attention_layernorm(x)), new
 
 
@@ -122,54 +125,19 @@ class LanguageModel(nn.Module):
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
         self.norm = RmsNorm(config.width, config.eps)
         self.lm_head = nn.Linear(config.width, config.vocabulary, bias=False)
+        # Into and out of the basis that the layers work in, which export may rotate.
+        self.enter: nn.Module = nn.Identity()
+        self.leave: nn.Module = nn.Identity()
+
+    def layer(self, number: int) -> Layer:
+        return cast(Layer, self.layers[number])
 
     def forward(self, embedded: Tensor, past: list[Tensor] | None = None) -> tuple[Tensor, list[Tensor]]:
         """Plain causal decoding of whole sequences, or of one more token. Returns `hidden` and the cache."""
         start = past[0].shape[1] if past else 0
         turns = self.rotary(torch.arange(start, start + embedded.shape[1], device=embedded.device))
-        x, cache = embedded.float(), []
+        x, cache = self.enter(embedded.float()), []
         for index, layer in enumerate(self.layers):
             x, new = layer(x, turns, None, past[index] if past else None)
             cache.append(torch.cat([past[index], new], 1) if past else new)
-        return self.norm(x).to(embedded.dtype), cache
-
-
-class DecoderPart(nn.Module):
-    """Some of the layers, over new tokens that follow a cache and form a tree in depth-first order.
-
-    Token i sees the whole cache, and token j if j ≤ i < ends[j]. Only the new cache rows come out. The last
-    part, which has the final norm and a few rows of the head, finishes only the tokens in `rows`.
-    """
-
-    head: Tensor | None
-
-    def __init__(self, model: LanguageModel, layers: Iterable[int], head: Tensor | None = None) -> None:
-        super().__init__()
-        self.numbers = list(layers)
-        self.sharing = model.config.heads // model.config.kv_heads
-        self.rotary = model.rotary
-        self.layers = nn.ModuleList(model.layers[number] for number in self.numbers)
-        self.norm = model.norm if head is not None else nn.Identity()
-        self.register_buffer("head", head, persistent=False)
-
-    def _mask(self, ends: Tensor, rows: Tensor | None, past: Tensor) -> Tensor:
-        keys = torch.arange(ends.shape[0], dtype=ends.dtype, device=ends.device)
-        queries = torch.cat([keys if rows is None else rows] * self.sharing)[:, None]
-        hidden = ((keys > queries) | (queries >= ends)).to(past.dtype)
-        return F.pad(hidden * torch.finfo(torch.float16).min, (past.shape[0], 0))[None, None]
-
-    def forward(
-        self, x: Tensor, positions: Tensor, ends: Tensor, past: Tensor, rows: Tensor | None = None
-    ) -> tuple[Tensor, ...]:
-        """(y, kv), or (hidden, logits, kv) from the last part. A cache row is layers × 2·heads × size."""
-        turns, mask = self.rotary(positions), self._mask(ends, None, past)
-        x, fresh = x[None], []
-        for index, (number, layer) in enumerate(zip(self.numbers, self.layers, strict=True)):
-            if rows is not None and number == self.numbers[-1]:
-                x, new = layer(x, turns, self._mask(ends, rows, past), past[None, :, index], rows)
-            else:
-                x, new = layer(x, turns, mask, past[None, :, index])
-            tap(f"language.layer{number}", x)
-            fresh.append(new[0])
-        y, kv = self.norm(x[0]), torch.stack(fresh, 1)
-        return (y, kv) if self.head is None else (y, y @ self.head.float().T, kv)
+        return self.norm(self.leave(x)).to(embedded.dtype), cache

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 ENCODING = ("semantic", "structure", "features", "volume")
-PREFILL = "prefill"
+PREFILL, SCORE = "prefill", "score"
 # Takes the place of a frame's number for the sentence that says that there is no history yet.
 NO_HISTORY = -1
 
@@ -14,7 +14,7 @@ def history_steps(step: int, length: int) -> list[int]:
 
 
 class Piece(NamedTuple):
-    """One stage of encoding `frame`, or its prefill as the `slot`-th of the history."""
+    """One stage of encoding `frame`, its prefill as the `slot`-th of the history, or its decision's pass."""
 
     kind: str
     frame: int
@@ -45,7 +45,7 @@ class HistoryWork:
 
     def start(self, piece: Piece) -> None:
         """Forgets what the piece overwrites, so that a failure midway leaves nothing wrong to be reused."""
-        if piece.kind == PREFILL:
+        if piece.kind in (PREFILL, SCORE):
             del self._cached[piece.slot :]
         elif piece.kind == ENCODING[0]:
             self._begun = []
@@ -57,7 +57,7 @@ class HistoryWork:
         elif piece.kind == ENCODING[-1]:
             self._begun = []
             self.encoded.add(piece.frame)
-        else:
+        elif piece.kind != SCORE:
             self._begun.append(piece)
 
     def forget(self, frame: int) -> None:
@@ -66,7 +66,10 @@ class HistoryWork:
         if frame in self._cached:
             del self._cached[self._cached.index(frame) :]
 
+    def forget_cache(self) -> None:
+        self._cached.clear()
+
     @staticmethod
     def decision(step: int, history: Sequence[int]) -> tuple[Piece, Piece, Piece]:
-        """What a decision amounts to. It leaves its frame in the cache, which early steps reuse."""
-        return Piece(ENCODING[0], step), Piece(ENCODING[-1], step), Piece(PREFILL, step, len(history) or 1)
+        """What a decision amounts to. It may overwrite the cache rows that follow its history."""
+        return Piece(ENCODING[0], step), Piece(ENCODING[-1], step), Piece(SCORE, step, len(history) or 1)

@@ -13,16 +13,14 @@ from stereonav.bundle import DEMO_NOTICE, EMBEDDINGS, OPENING, TOKENIZER, Bundle
 from stereonav.config import CameraConfig
 from stereonav.engines.interface import Backend
 from stereonav.engines.loading import Unchecked, open_engines
-from stereonav.errors import InputError, NonFiniteError, StereoNavError
+from stereonav.errors import InputError, StereoNavError
 from stereonav.kernels.marker import marker_positions
 from stereonav.kernels.preprocess import Preprocessor
 from stereonav.policy.decision import Decision, depth_in_metres
-from stereonav.policy.history import ENCODING, NO_HISTORY, PREFILL, HistoryWork, Piece, history_steps
-from stereonav.policy.layout import Embeddings, lay_out
+from stereonav.policy.history import Piece, history_steps
 from stereonav.policy.prompt import Prompt
-from stereonav.policy.stages import DEPTH_GRAPHS, Decoder, DepthRefiner, Encoders
-from stereonav.policy.store import Shelf
-from stereonav.policy.tree import AnswerTree
+from stereonav.policy.runner import ModelRunner
+from stereonav.policy.stages import DEPTH_GRAPHS
 
 log = logging.getLogger(__name__)
 
@@ -49,29 +47,21 @@ class Policy:
         self.config = config = self.bundle.config
         if config.demo:
             log.info(DEMO_NOTICE)
-        root = self.bundle.root
         # The engines' own checks do not cover these.
         self.bundle.verify(TOKENIZER, OPENING, EMBEDDINGS)
-        self._prompt = Prompt(
-            config, (root / TOKENIZER).read_text(encoding="utf-8"), self.bundle.manifest.prompt
-        )
-        self._embed = Embeddings(np.load(root / EMBEDDINGS, mmap_mode="r"))
-        self._tree = AnswerTree(config.plan)
-        # Before the engines, so that a bad instruction is refused at once.
-        layout = lay_out(self._prompt, self._tree, "wait" if instruction is None else instruction)
-        self._frame_shape = (2, config.camera.size, config.camera.size, 3)
-        no_history = self._embed(self._prompt.ids.no_history)
+        tokenizer = (self.bundle.root / TOKENIZER).read_text(encoding="utf-8")
+        self.prompt = Prompt(config, tokenizer, self.bundle.manifest.prompt)
+        if instruction is not None:
+            # Before the engines, so that a bad instruction is refused at once.
+            self.prompt.closing(instruction)
         with ExitStack() as stack:
-            self._engines = engines = open_engines(self.bundle, backend, precision, skip=DEPTH_GRAPHS)
-            stack.callback(engines.close)
+            engines = stack.enter_context(
+                closing(open_engines(self.bundle, backend, precision, DEPTH_GRAPHS))
+            )
             self.backend_name, self.precision = engines.backend.name, engines.precision
             self._preprocess = _preprocessor(config.camera, engines.backend.on_gpu)
             stack.callback(self._preprocess.close)
-            self._decoder = Decoder(engines, self.bundle, no_history, layout.frame)
-            self._encoders = Encoders(engines, self._decoder.tokens)
-            self._frames = stack.enter_context(closing(Shelf(self._frame_shape, np.uint8)))
-            self._tokens = stack.enter_context(closing(Shelf(self._decoder.tokens.shape, np.float32)))
-            self._refiner = self._load_refiner() if depth else None
+            self.runner = stack.enter_context(closing(ModelRunner(engines, self.prompt, depth)))
             self._start(instruction)
             self._resources = stack.pop_all()
 
@@ -88,9 +78,8 @@ class Policy:
         if instruction is not None:
             self.instruct(instruction)
         self.instruction: str | None = instruction
-        self._count, self._work = 0, HistoryWork()
-        self._frames.clear()
-        self._tokens.clear()
+        self._count = 0
+        self.runner.clear()
 
     def reset(self, instruction: str) -> None:
         """Starts a new episode."""
@@ -98,24 +87,16 @@ class Policy:
 
     def instruct(self, instruction: str) -> None:
         """Changes the instruction within an episode. It follows the frames, so no work on them is lost."""
-        layout = lay_out(self._prompt, self._tree, instruction)
-        self._decoder.set_text(layout, self._embed(layout.ids))
+        self.runner.decoder.set_closing(self.prompt.closing(instruction))
         self.instruction = instruction
 
     def warm_up(self) -> None:
         """Runs every loaded engine until it is at full speed. Forgets the episode's frames."""
         instruction = self.instruction
-        blank = np.zeros(self._frame_shape, np.uint8)
-        for lengths in self._warm_up_passes():
-            self._start(instruction or "wait")
-            now, other = (self.observe(blank[0], blank[1]) for _ in range(2))
-            for length in lengths:
-                self.decide(now, depth=self._refiner is not None, history=[other] * length)
+        blank = np.zeros(self.runner.frame_shape[1:], np.uint8)
+        self._start(instruction or "wait")
+        self.runner.warm_up(self.prepare(blank, blank))
         self._start(instruction)
-
-    def _warm_up_passes(self) -> list[range]:
-        """On a GPU each length of history has graphs of its own, which are captured on their second run."""
-        return [range(self.config.history + 1)] * 2 if self._engines.backend.on_gpu else [range(1)]
 
     def prepare(
         self,
@@ -139,16 +120,16 @@ class Policy:
         """
         if self.instruction is None:
             raise InputError("there is no instruction yet; call reset(instruction) first")
-        if frame.shape != self._frame_shape or frame.dtype != np.uint8:
+        if frame.shape != self.runner.frame_shape or frame.dtype != np.uint8:
             raise InputError(
-                f"a frame is {self._frame_shape} bytes, not {frame.shape} {frame.dtype}; use observe"
+                f"a frame is {self.runner.frame_shape} bytes, not {frame.shape} {frame.dtype}; use observe"
             )
         step = self._count if step is None else _as_step(step)
         if not 0 <= step <= self._count:
             raise InputError(f"cannot add step {step}: the next is {self._count}")
         if step < self._count:
-            self._work.forget(step)
-        self._frames.put(step, frame.copy())
+            self.runner.work.forget(step)
+        self.runner.frames.put(step, frame.copy())
         self._count = max(self._count, step + 1)
         return step
 
@@ -165,7 +146,7 @@ class Policy:
     def _pending(self, step: int) -> list[Piece]:
         if self.instruction is None:
             return []
-        return self._work.pending(history_steps(step, self.config.history), self._count)
+        return self.runner.work.pending(history_steps(step, self.config.history), self._count)
 
     def pending(self, step: int) -> list[str]:
         """The kinds of the pieces that `prefetch` would still do."""
@@ -173,31 +154,12 @@ class Policy:
 
     def prefetch(self, step: int) -> str | None:
         """Does one small piece of what a decision at `step` will need. Returns its kind, or None if done."""
-        self._frames.flush()
-        self._tokens.flush()
+        self.runner.flush()
         for piece in self._pending(step):
-            self._do(piece)
-            self._engines.backend.synchronize()
+            self.runner.run(piece)
+            self.runner.engines.backend.synchronize()
             return piece.kind
         return None
-
-    def _past(self, slots: int) -> int:
-        return len(self._prompt.ids.opening) + slots * len(self._prompt.frame)
-
-    def _do(self, piece: Piece) -> None:
-        self._work.start(piece)
-        if piece.frame == NO_HISTORY:
-            self._decoder.prefill(self._past(0), len(self._prompt.ids.no_history), no_history=True)
-        elif piece.kind == PREFILL:
-            self._decoder.tokens.write(self._tokens.get(piece.frame))
-            self._decoder.prefill(self._past(piece.slot), len(self._prompt.frame), no_history=False)
-        else:
-            if piece.kind == ENCODING[0]:
-                self._encoders.buffers["frame"].write(self._frames.get(piece.frame))
-            self._encoders.run_stage(piece.kind)
-            if piece.kind == ENCODING[-1]:
-                self._tokens.put(piece.frame, self._decoder.tokens.read())
-        self._work.done(piece)
 
     def decide(
         self,
@@ -223,42 +185,14 @@ class Policy:
         baseline = config.camera.baseline if baseline is None else baseline
         if not 0 < baseline < math.inf:
             raise InputError(f"the baseline is {baseline}; give the distance between the lenses in metres")
-        for piece in self._work.pending(history, self._count):
-            self._do(piece)
-        actions, probabilities = self._tree.read(_finite(self._score(step, history, depth), step))
+        actions, probabilities = self.runner.decide(step, history, depth)
         disparity = metres = None
         if depth:
-            self._refiner = self._refiner or self._load_refiner()
             iterations = config.depth.iterations if iterations is None else iterations
-            disparity = _finite(self._refiner.run(iterations), step)
+            disparity = self.runner.disparity(step, iterations)
             metres = depth_in_metres(disparity, config.camera.focal, baseline)
         seconds = time.perf_counter() - started
-        return Decision(step, history, actions, probabilities, metres, seconds, disparity)
-
-    def _score(self, step: int, history: list[int], depth: bool) -> np.ndarray:
-        *encoding, prefill = self._work.decision(step, history)
-        # Depth reads the encoders' own buffers, which only hold the frame that they saw last.
-        encode = depth or step not in self._work.encoded
-        self._work.start(prefill)
-        if encode:
-            self._work.start(encoding[0])
-            self._encoders.buffers["frame"].write(self._frames.get(step))
-            self._encoders.run()
-        else:
-            self._decoder.tokens.write(self._tokens.get(step))
-        past = self._past(len(history)) + (0 if history else len(self._prompt.ids.no_history))
-        logits = self._decoder.score(past, depth)
-        if step not in self._work.encoded:
-            self._tokens.put(step, self._decoder.tokens.read())
-            self._work.done(encoding[1])
-        self._work.done(prefill)
-        return logits
-
-    def _load_refiner(self) -> DepthRefiner:
-        self._engines.load_more(DEPTH_GRAPHS)
-        points = len(self._tree.points)
-        hidden = self._decoder.hidden.rows(points, points + self.config.frame_tokens)
-        return DepthRefiner(self._engines, self._encoders.buffers | {"hidden": hidden})
+        return Decision(step, history, list(actions), probabilities, metres, seconds, disparity)
 
 
 def _preprocessor(camera: CameraConfig, gpu: bool) -> Preprocessor:
@@ -277,9 +211,3 @@ def _as_step(value: object) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise InputError(f"{value!r} is not a step; pass a whole number, and other arguments by name")
     return int(value)
-
-
-def _finite(values: np.ndarray, step: int) -> np.ndarray:
-    if not np.isfinite(values).all():
-        raise NonFiniteError(f"the network gave NaN or infinity at step {step}; try a wider --precision")
-    return values

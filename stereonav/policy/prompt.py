@@ -47,9 +47,18 @@ class Prompt:
     def __init__(self, config: ModelConfig, plain_tokenizer_json: str, ids: PromptIds) -> None:
         self._text, self._encode, self.ids = config.prompt, _encoder(plain_tokenizer_json), ids
         self.frame = [*ids.frame_open, *[FRAME] * config.frame_tokens, *ids.frame_close]
+        self.frame_rows = range(len(ids.frame_open), len(ids.frame_open) + config.frame_tokens)
         self.longest_past = len(ids.opening) + max(config.history * len(self.frame), len(ids.no_history))
         answer = 3 * config.plan
         self.longest_closing = config.language.max_tokens - self.longest_past - len(self.frame) - answer
+
+    def past(self, slots: int) -> int:
+        """The tokens before the current frame, after a history of so many frames."""
+        return len(self.ids.opening) + (slots * len(self.frame) or len(self.ids.no_history))
+
+    def text_length(self, instruction_tokens: int) -> int:
+        """The current frame and the closing, with an instruction of that length or the longest that fits."""
+        return len(self.frame) + min(len(self._close("go")) - 1 + instruction_tokens, self.longest_closing)
 
     def _close(self, instruction: str) -> list[int]:
         text = self._text.before_instruction + instruction + self._text.after_instruction

@@ -12,7 +12,7 @@ import numpy as np
 _BACKLOG = 16
 
 
-class Shelf:
+class ArrayStore:
     """Numbered arrays of one shape, in a temporary file that has no name and so cannot be left behind."""
 
     def __init__(self, shape: Sequence[int], dtype: type[np.generic]) -> None:

@@ -1,7 +1,7 @@
 import pytest
 
 from stereonav.benchmarks import ceiling
-from stereonav.benchmarks.subject import Subject
+from stereonav.benchmarks.policy import BenchmarkPolicy
 
 
 @pytest.fixture(autouse=True)
@@ -12,5 +12,5 @@ def small_ceiling(monkeypatch):
 
 @pytest.fixture
 def subject(tiny_bundle):
-    with Subject(tiny_bundle, "Go to the door.", backend="onnxruntime", precision="fp32") as policy:
+    with BenchmarkPolicy(tiny_bundle, "Go to the door.", backend="onnxruntime", precision="fp32") as policy:
         yield policy

@@ -8,7 +8,7 @@ import pytest
 
 from stereonav.benchmarks import bench
 from stereonav.benchmarks.kernel_profile import profile_kernels
-from stereonav.benchmarks.subject import Subject
+from stereonav.benchmarks.policy import BenchmarkPolicy
 from stereonav.bundle import Bundle
 from stereonav.engines.backends import open_backend
 from stereonav.engines.interface import Call, KernelTime
@@ -105,7 +105,7 @@ def test_a_gpus_profiler_sees_kernels(tmp_path, name):
 @pytest.mark.gpu
 def test_pytorch_profiles_every_graph_after_cuda_graphs_have_run(tiny_bundle):
     require_gpu("torch")
-    with Subject(tiny_bundle, "Go to the door.", backend="torch", precision="fp16") as policy:
+    with BenchmarkPolicy(tiny_bundle, "Go to the door.", backend="torch", precision="fp16") as policy:
         policy.warm_up()
         profiles = profile_kernels(policy)
     assert {each.graph for each in profiles if each.work == "decision"} > ENCODING

@@ -4,15 +4,20 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import torch
+from torch.utils.flop_counter import FlopCounterMode
 
+from stereonav.actions import Action
+from stereonav.benchmarks import policy as policy_module
 from stereonav.benchmarks import rounds
-from stereonav.benchmarks import subject as subject_module
 from stereonav.benchmarks.episode import EVERY, Episode, instruction_of
 from stereonav.benchmarks.meter import Meter, decoder_operations
 from stereonav.benchmarks.rounds import BACKGROUND, DECISION, GENERIC, Rounds, while_time_lasts
 from stereonav.benchmarks.timeline import Timeline
-from stereonav.bundle import Bundle, Check
+from stereonav.bundle import Check
 from stereonav.config import ModelConfig
+from stereonav.engines.cases import cases
+from stereonav.engines.pytorch import Program
 from stereonav.policy.history import ENCODING, PREFILL, history_steps
 
 
@@ -22,7 +27,7 @@ def frames(count):
 
 def metered(subject):
     timeline = Timeline()
-    Meter(subject.engines, timeline)
+    Meter(subject.runner.engines, timeline)
     return Rounds(subject, timeline), timeline.root
 
 
@@ -50,8 +55,16 @@ def test_a_round_after_a_skip_runs_the_same_engines_as_one_that_was_walked_to(su
         names(skipped.named(BACKGROUND)[0]).count("volume") == Episode(subject.config).needs[24]["volume"] > 0
     )
     for decision in root.named(DECISION):
-        *encoders, _ = names(decision)
-        assert sorted(encoders) == sorted([*ENCODING, "fusion"])
+        assert sorted(names(decision)[:5]) == sorted([*ENCODING, "fusion"])
+
+
+def test_a_second_pass_counts_in_a_decisions_time(subject, monkeypatch):
+    timed, root = metered(subject)
+    monkeypatch.setattr("stereonav.policy.tree.choose", lambda *logits: (Action.LEFT, np.zeros(4)))
+    monkeypatch.setattr("stereonav.policy.decoder.choose_bucket", lambda plan, text, buckets: (text + 11, 1))
+    subject.reset("Go.")
+    timed.ours(8)
+    assert names(root.named(DECISION)[0])[6:] == ["decoder (32-token pass)"]
 
 
 def test_the_first_step_to_be_timed_is_typical():
@@ -67,7 +80,7 @@ def test_generic_encodes_one_frame_reuses_the_prefix_and_decodes_eleven_more_tok
     timed.generic(20)
     assert len(root.engine_runs()) == len(ran := names(root.named(GENERIC)[0]))
     # Frames 0 and 2 lead the history at steps 16 and 20 alike.
-    rest = len(subject.prompt_ids()) - len(subject._prompt.ids.opening) - 2 * len(subject._prompt.frame)
+    rest = len(subject.prompt_ids()) - len(subject.prompt.ids.opening) - 2 * len(subject.prompt.frame)
     assert sorted(ran[:5]) == sorted([*ENCODING, "fusion"])
     assert ran[5:] == [f"decoder ({rest}-token pass)", *["decoder (1-token pass)"] * 11]
 
@@ -76,7 +89,7 @@ def test_both_baselines_give_the_same_logits(subject, tiny_checkpoint, monkeypat
     from stereonav.benchmarks.reference import answer_in_full
     from stereonav.model.checkpoint import Checkpoint
 
-    monkeypatch.setattr(subject_module, "_CHUNK_TOKENS", 50)
+    monkeypatch.setattr(policy_module, "_CHUNK_TOKENS", 50)
     seen = frames(21)
     for frame in seen:
         subject.add(frame)
@@ -85,20 +98,19 @@ def test_both_baselines_give_the_same_logits(subject, tiny_checkpoint, monkeypat
     network, answer = Checkpoint(tiny_checkpoint).load(), subject.bundle.manifest.prompt.answer
     expected = answer_in_full(network, subject.prompt_ids(), answer, seen[[*history_steps(20, 8), 20]])
     assert expected.shape == (12, 5)
-    np.testing.assert_allclose(subject.decide_generically(), expected, atol=1e-4)
+    np.testing.assert_allclose(subject.decide_generically(20), expected, atol=1e-4)
 
 
-def test_the_decoders_operations_are_those_that_export_counted(tiny_bundle):
-    bundle = Bundle(tiny_bundle)
-    for name in ("decoder0", "decoder1"):
-        graph = bundle.graphs("fp32")[name]
-        inputs = Check.load(tiny_bundle, graph).inputs
-        past, layers = inputs["past"].shape[:2]
-        new, finished = len(inputs["x"]), len(inputs.get("rows", inputs["x"]))
-        head = 2 * finished * bundle.config.language.width * 5 if "rows" in inputs else 0
-        assert (
-            decoder_operations(bundle.config.language, layers, new, past, finished) + head == graph.operations
-        )
+def test_the_decoders_operations_are_those_that_pytorch_counts(subject):
+    config, graphs = subject.config.language, subject.runner.engines.graphs
+    for name in ("decoder0", "decoder1", "decoder3"):
+        graph = graphs[name]
+        inputs = next(cases(graph, Check.load(subject.bundle.root, graph), False)).inputs
+        with FlopCounterMode(display=False) as counter:
+            program = Program(subject.bundle.root / graph.file, fuse=False)
+            program.run({key: torch.from_numpy(values) for key, values in inputs.items()})
+        head = 2 * len(inputs.get("rows", ())) * config.width * 5
+        assert decoder_operations(config, inputs) + head == counter.get_total_flops()
 
 
 def test_an_instruction_has_the_length_asked_for(subject):

@@ -19,7 +19,7 @@ from stereonav.export.staging import alone_in
 from tests.calibration.footage import INSTRUCTION
 from tests.manifests import changed
 
-QUANTISED = {"semantic", "structure", "features", "decoder0", "decoder1"}
+QUANTISED = {"semantic", "structure", "features", "decoder0", "decoder1", "decoder2", "decoder3"}
 
 
 def contents(root):
@@ -35,7 +35,7 @@ def test_the_report_describes_the_bundle(calibration):
     } == QUANTISED
     assert (report.calibration_decisions, report.held_out_decisions, report.rounds) == (9, 4, 1)
     assert 0 < report.accuracy.divergence < BUDGET.divergence and report.accuracy.depth_error > 0
-    assert 0 < report.int8_share < max(graph.int8_share for graph in report.graphs.values()) < 1
+    assert 0 < report.int8_share < max(graph.int8_share for graph in report.graphs.values()) <= 1
     size = sum((bundle.root / graph.weights_file).stat().st_size for graph in graphs.values())
     assert size == report.bytes["int8"] < report.bytes["fp16"]
     assert bundle.manifest.int8_within_budget == report.within_budget
@@ -55,7 +55,7 @@ def test_what_can_fold_is_found_in_the_exported_graphs(tiny_bundle, floats):
 
     for name in ("semantic", "structure", "features"):
         assert sources(name)[:4] == ["norm", "values", "norm", "other"]
-    assert sources("decoder1") == ["scale", "other", "scale", "gated"]
+    assert sources("decoder1") == ["other"] * 7
 
 
 def test_bad_input_is_refused_before_any_work_and_changes_nothing(calibrated, footage, tmp_path):

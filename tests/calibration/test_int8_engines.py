@@ -150,7 +150,7 @@ def test_a_bypass_and_a_wide_rotation_run_and_build_in_fp16(tiny_bundle, tmp_pat
     # Seeded weights have no huge tokens, so the optional steps are made to look cheap.
     monkeypatch.setattr(recipe, "_WORTH_A_NODE", 0.5)
     bundle = Bundle(tiny_bundle)
-    fp32, fp16 = (bundle.graphs(floats)["decoder1"] for floats in ("fp32", "fp16"))
+    fp32, fp16 = (bundle.graphs(floats)["decoder3"] for floats in ("fp32", "fp16"))
     check, quantiser = (
         Check.load(bundle.root, fp32),
         Quantiser(bundle.root / fp32.file, coverage(bundle.config)),

@@ -3,7 +3,7 @@
 pytest -m full -s tests/calibration/test_real_models.py
 """
 
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from statistics import fmean
 
 import pytest
@@ -115,19 +115,37 @@ def test_the_structure_encoder_holds_closely_with_two_thirds_in_int8(dino):
     assert share >= 2 / 3 and cosine >= 0.999
 
 
-def smol_agreement(root, graph, table, past, encode):
+def smol_agreement(root, graphs, table, cache, encode):
     """Top-1 agreement and mean KL over the whole vocabulary, at every token of the unseen passages."""
-    seen, unseen = (
-        [real_models.decoder_inputs(table, encode(text), past) for text in texts] for texts in (SEEN, UNSEEN)
-    )
-    quantiser = watched(root, graph, seen)
-    layers = range(len(quantiser.layers))
-    assert len(layers) == 4 * past.shape[1]
-    with in_int8(root, graph, quantiser, layers) as int8:
-        p, q = (
-            (torch.cat(outputs(root, each, unseen, "hidden")) @ table.T).log_softmax(1)
-            for each in (graph, int8)
-        )
+    quantisers = {graph.name: watched(root, graph, ()) for graph in graphs}
+    assert sum(len(each.layers) for each in quantisers.values()) >= 5 * len(cache)
+
+    def read(graphs, texts, run):
+        return torch.cat([real_models.read_text(graphs, run, table, encode(text), cache) for text in texts])
+
+    def watch(graph, inputs):
+        with closing(Program(root / graph.file)) as program:
+            return quantisers[graph.name].watch(program, inputs)
+
+    def log_probabilities(graphs):
+        with closing(open_backend("onnxruntime")) as backend:
+            engines = {graph.name: backend.load(root, graph) for graph in graphs}
+
+            def run(graph, inputs):
+                results = compute(
+                    backend, engines[graph.name], graph, {k: x.numpy() for k, x in inputs.items()}
+                )
+                return {name: torch.from_numpy(values) for name, values in results.items()}
+
+            return (read(graphs, UNSEEN, run) @ table.T).log_softmax(1)
+
+    read(graphs, SEEN, watch)
+    with ExitStack() as stack:
+        int8 = [
+            stack.enter_context(in_int8(root, graph, each, range(len(each.layers))))
+            for graph, each in zip(graphs, quantisers.values(), strict=True)
+        ]
+        p, q = log_probabilities(graphs), log_probabilities(int8)
     agreement, divergence = (p.argmax(1) == q.argmax(1)).float().mean(), (p.exp() * (p - q)).sum(1).mean()
     print(f"{len(p)} tokens: top-1 agreement {agreement:.1%}, KL {divergence:.4f}", flush=True)
     return agreement, divergence
@@ -136,6 +154,6 @@ def smol_agreement(root, graph, table, past, encode):
 def test_the_language_model_keeps_its_answers(tmp_path):
     model, encode = real_models.load_smol()
     table, opening = model.embed_tokens.weight, encode(real_models.CONFIG.prompt.opening)
-    (graph,), values = real_models.export_smol(tmp_path, model, opening, encode(SEEN[0]), ["fp32"])
-    agreement, divergence = smol_agreement(tmp_path, graph, table, values["past"], encode)
+    graphs, cache = real_models.export_smol(tmp_path, model, opening, encode(SEEN[0]), "fp32")
+    agreement, divergence = smol_agreement(tmp_path, graphs, table, cache, encode)
     assert agreement >= 0.95 and divergence <= 0.005

@@ -57,7 +57,9 @@ def test_on_the_stand_ins(tiny_bundle, tmp_path, gpu, stand_ins):
 
 
 @pytest.mark.slow
-def test_after_warming_up_an_episode_only_replays_graphs(tiny_bundle, tmp_path, gpu, stand_ins):
+def test_after_warming_up_an_episode_only_replays_graphs_whatever_its_instruction(
+    tiny_bundle, tmp_path, gpu, stand_ins
+):
     bundle = Bundle(shutil.copytree(tiny_bundle, tmp_path / "bundle"))
     build(bundle, "tensorrt", "fp16")
     for depth in (False, True):
@@ -66,6 +68,7 @@ def test_after_warming_up_an_episode_only_replays_graphs(tiny_bundle, tmp_path, 
             gpu.calls.clear()
             for step in range(2 * bundle.config.history):
                 policy.observe(*np.zeros((2, 48, 80, 3), np.uint8))
+                policy.instruct("#" * (1 + 5 * step))
                 if step != 1:  # Its frame is then encoded stage by stage, as history.
                     policy.decide(depth=depth)
             copies = {"cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync", "cuStreamSynchronize"}

@@ -31,7 +31,7 @@ def test_no_graph_reads_the_device_so_all_can_be_captured(tiny_bundle, graphs):
         assert {name: x.is_meta for name, x in outputs.items()} == dict.fromkeys(graph.outputs, True)
 
 
-@pytest.mark.parametrize("name", ["semantic", "structure", "decoder0", "decoder1"])
+@pytest.mark.parametrize("name", ["semantic", "structure", "decoder1", "decoder3"])
 def test_all_attention_in_the_transformers_is_fused(tiny_bundle, graphs, name):
     operators = {node.op for node in Program(tiny_bundle / graphs[name].file).nodes}
     assert operators & {FUSED, "Softmax"} == {FUSED}

@@ -109,7 +109,7 @@ def test_graphs_hold_no_paths_of_the_exporting_machine(tiny_bundle):
 def test_attention_never_scales_its_keys(tiny_bundle, precision):
     """TensorRT 10.7 miscompiles that form (NVIDIA/TensorRT 4333)."""
     graphs = Bundle(tiny_bundle).graphs(precision)
-    for name in ("semantic", "structure", "features", "decoder0", "decoder1"):
+    for name in ("semantic", "structure", "features"):
         nodes = ir.load(tiny_bundle / graphs[name].file).graph
         scaled = {
             tuple(getattr(value.producer(), "op_type", None) == "Mul" for value in node.inputs)
@@ -117,6 +117,12 @@ def test_attention_never_scales_its_keys(tiny_bundle, precision):
             if node.op_type == "MatMul"
         }
         assert (True, False) in scaled and (True, True) not in scaled, name
+    # The decoder's keys reach their product straight from the cache.
+    keys = {value.name: value for value in ir.load(tiny_bundle / graphs["decoder1"].file).graph.inputs}[
+        "keys"
+    ]
+    (transposed,) = (node for node in keys.consumers() if node.op_type != "Shape")
+    assert [node.op_type for node in (transposed, *transposed.successors())] == ["Transpose", "MatMul"]
 
 
 def test_a_damaged_or_newer_bundle_is_named(old):

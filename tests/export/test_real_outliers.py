@@ -55,16 +55,20 @@ def test_smollm2_survives_fp16(tmp_path):
     expected = model.lm_head(model(table[opening + text][None])[0][0]).log_softmax(-1)
     # Only a model that was put together rightly can predict English.
     assert F.nll_loss(expected[len(opening) : -1], torch.tensor(text[1:])) < 4
-    (graph,), values = real.export_smol(tmp_path, model, opening, text, ["fp16"])
-    past = values["past"].half()
+    graphs, cache = real.export_smol(tmp_path, model, opening, text, "fp16")
+    peaks = []
+
+    def run(graph, inputs):
+        peaks.append(float(inputs["x"].abs().max()))
+        return Program(tmp_path / graph.file, fuse=False).run(inputs)
 
     # As the policy runs it, and then with even the first token, the largest outlier, in FP16.
-    for ids, cache in ((text, past), (opening + text, past[:0])):
-        outputs, peaks = run_watching(tmp_path / graph.file, real.decoder_inputs(table, ids, cache))
-        got, wanted = (outputs["hidden"] @ table.T).log_softmax(-1), expected[-len(ids) :]
+    for ids, past in ((text, cache), (opening + text, {name: rows[:, :0] for name, rows in cache.items()})):
+        hidden = real.read_text(graphs, run, table, ids, past)
+        got, wanted = (hidden @ table.T).log_softmax(-1), expected[-len(ids) :]
         agreement = (got.argmax(-1) == wanted.argmax(-1)).float().mean()
         divergence = F.kl_div(got, wanted, log_target=True, reduction="batchmean")
-        peak = max(size for name, (size, _) in peaks.items() if name.startswith("language.layer"))
+        peak = max(peaks)
         print(f"stream peak {peak:.0f}, top-1 agreement {agreement:.3f}, KL {divergence:.1e}")
         # The authors' own bf16 reaches 97% and 8e-4.
         assert agreement >= 0.98

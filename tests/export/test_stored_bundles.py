@@ -27,7 +27,7 @@ def test_format_1_loses_nothing_when_its_manifest_is_written_again(tmp_path):
     assert new.format == FORMAT and new.model_copy(update={"format": 1, "sha256": None}) == old.manifest
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize("version", (1, 2))
 def test_a_stored_bundle_decides_as_it_did(tmp_path, version):
     with Policy(stored(version, tmp_path), "Go to the door.", backend="onnxruntime") as policy:
         for frame in np.arange(3 * 2 * 64 * 64 * 3).reshape(3, 2, 64, 64, 3) % 251:

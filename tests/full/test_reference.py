@@ -7,9 +7,8 @@ import pytest
 
 from stereonav import Policy
 from stereonav.engines import backends
-from stereonav.engines.interface import Call
 from stereonav.engines.loading import Unchecked
-from stereonav.engines.verify import allocate
+from stereonav.policy.decoder import PaddedDecoder
 from stereonav.policy.tree import CHOICES
 from stereonav.runtime.episodes import open_episode
 from tests.full.watching import SHAPES, Watching
@@ -20,31 +19,23 @@ REFERENCE = json.loads((reference.HERE / "decisions.json").read_bytes())
 
 def run_opening(policy):
     """The policy has the opening's cache rows from the bundle, but the taps cover its tokens too."""
-    engines, ids = policy._engines, policy.bundle.manifest.prompt.opening
-    values = {"x": policy._embed(ids), "positions": np.arange(len(ids)), "ends": np.full(len(ids), len(ids))}
-    values["rows"] = np.zeros(1)
-    for name in (name for name in engines.graphs if name.startswith("decoder")):
-        buffers = allocate(engines.backend, engines.graphs[name], {"new": len(ids), "past": 1, "wanted": 1})
-        for key in values.keys() & buffers.keys():
-            buffers[key].write(values[key])
-        engines.backend.run([Call(engines.loaded[name], buffers | {"past": buffers["past"].rows(0, 0)})])
-        values["x"] = buffers.get("y", buffers["x"]).read()
+    decoder = PaddedDecoder(policy.runner.engines, policy.prompt)
+    decoder.extend(0, decoder.embed(policy.prompt.ids.opening))
 
 
 def decide(policy, watching, expected):
     step, length = expected["step"], expected["prompt_length"]
     decision = policy.decide(depth=f"step{step}.disparity" in SHAPES)
-    start = policy._past(len(decision.history)) + (0 if step else len(policy._prompt.ids.no_history)) + 1
+    start = policy.prompt.past(len(decision.history)) + 1
     for name, values in watching.prompt.items():
         watching.compare(f"step{step}.{name}", values[None, :length])
     watching.compare(f"step{step}.frame_tokens", watching.prompt["embedded"][None, start : start + 256])
     watching.compare(f"step{step}.frame_hidden", watching.prompt["hidden"][None, start : start + 256])
     if decision.disparity is not None:
         watching.compare(f"step{step}.disparity", decision.disparity[None])
-    logits = policy._decoder._logits.read()
     differences = [
-        abs(logits[row, CHOICES.index(word)] - value)
-        for row, text in enumerate(policy._tree.points)
+        abs(logits[CHOICES.index(word)] - value)
+        for text, logits in policy.runner.logits.items()
         for word, value in expected["logits"][text].items()
     ]
     return decision, max(differences)

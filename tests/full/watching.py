@@ -7,8 +7,10 @@ import onnx
 import torch
 
 from stereonav.bundle import Tensor
-from stereonav.config import GeometryConfig
+from stereonav.config import GeometryConfig, LanguageConfig
 from stereonav.engines.interface import Call
+from stereonav.engines.verify import compute
+from stereonav.export.rotation import unrotate
 from stereonav.model.layers import double
 from stereonav.model.volume import RawVolume
 from tests.reference import reference
@@ -26,7 +28,6 @@ ALIASES = {
     "next_hidden4": "depth.gru.hidden4",
     "geometry.features32": "geometry.edgenext32",
 }
-LAYER0 = "language.layer0"
 # The graphs stop before the last step to these taps: the value that they do hold, and the tap.
 BEFORE_DOUBLING = {f"geometry.mono.refined{level}": f"geometry.mono.path{level}" for level in (1, 4)}
 INNER_SHAPES = SHAPES | {
@@ -49,6 +50,8 @@ class Watching:
         self.errors = {}
         # By position in the prompt, since the decoder sees it in pieces.
         self.prompt = defaultdict(lambda: np.zeros((4096, 2048), np.float32))
+        # The last layer's keys and values, by row of the cache.
+        self._cache = defaultdict(lambda: np.zeros((4352, 8, 128), np.float32))
         self.armed = False
 
     def __getattr__(self, name):
@@ -56,27 +59,29 @@ class Watching:
 
     def load(self, root, graph):
         model = onnx.load(root / graph.file, load_external_data=False)
-        names = {name for node in model.graph.node for name in node.output} & {*INNER_SHAPES, LAYER0}
+        names = {name for node in model.graph.node for name in node.output} & INNER_SHAPES.keys()
         if not self.inner_taps:
             names = set()
         model.graph.output.extend(onnx.helper.make_tensor_value_info(name, 1, None) for name in names)
-        taps = {name: Tensor(dtype="float32", shape=INNER_SHAPES.get(name, ())) for name in names}
+        taps = {name: Tensor(dtype="float32", shape=INNER_SHAPES[name]) for name in names}
         tapped = graph.model_copy(update={"name": f".{graph.name}", "outputs": graph.outputs | taps})
         # Beside the original, whose weights it shares.
         onnx.save(model, root / tapped.file)
         try:
-            return tapped, names, self.backend.load(root, tapped)
+            engine = self.backend.load(root, tapped)
+            if "rows" in graph.inputs:
+                self._last = graph, engine
+            return tapped, names, engine
         finally:
             (root / tapped.file).unlink()
 
     def run(self, *lanes):
         for lane in lanes:
             for (graph, taps, engine), tensors in lane:
-                shapes = {name: INNER_SHAPES.get(name) or (1, *tensors["x"].shape) for name in taps}
-                tensors = {**tensors, **{name: self.allocate(shapes[name], "float32") for name in taps}}
+                tensors = {**tensors, **{name: self.allocate(INNER_SHAPES[name], "float32") for name in taps}}
                 self.backend.run([Call(engine, tensors)])
                 if self.armed:
-                    (self._see_decoder if "past" in tensors else self._see)(graph, engine, tensors)
+                    (self._see_decoder if graph.runs else self._see)(graph, engine, tensors)
 
     def compare(self, tap, values):
         self.errors[tap] = reference.error(tap, values)
@@ -91,18 +96,20 @@ class Watching:
             self.compare("geometry.volume.raw", raw_volume(tensors["left4"].read(), tensors["right4"].read()))
 
     def _see_decoder(self, graph, engine, tensors):
-        past, new = tensors["past"].shape[0], tensors["x"].shape[0]
-        rows = slice(past, past + new)
         if graph.name == ".decoder0":
-            self.prompt["embedded"][rows] = tensors["x"].read()
-        if LAYER0 in tensors:
-            self.prompt["layer0"][rows] = tensors[LAYER0].read()[0]
-        if "rows" in tensors:
-            # The policy finishes only the tokens that it needs, and the tap has them all.
-            every = {
-                name: self.allocate((new, *graph.tensors[name].shape[1:]), graph.tensors[name].dtype)
-                for name in ("rows", "hidden", "logits")
-            }
-            every["rows"].write(np.arange(new))
-            self.backend.run([Call(engine, tensors | every)])
-            self.prompt["hidden"][rows] = every["hidden"].read()
+            self._positions = tensors["positions"].read()
+            self.prompt["embedded"][self._positions] = tensors["x"].read()
+        if graph.name == ".decoder1" and self.inner_taps:
+            self.prompt["layer0"][self._positions] = unrotate(tensors["y"].read())
+        if graph.name == f".decoder{LanguageConfig().layers - 1}":
+            self.prompt["hidden"][self._positions] = self._finish(tensors)
+
+    def _finish(self, tensors):
+        """The policy runs the last graph only for the tokens that it needs, and the tap has them all."""
+        new, total = tensors["x"].shape[0], tensors["keys"].shape[0]
+        inputs = {"x": tensors["y"].read(), "queries": tensors["next_queries"].read(), "rows": np.arange(new)}
+        for name in ("keys", "values"):
+            self._cache[name][total - new : total] = tensors[f"new_{name}"].read()
+            inputs[name] = self._cache[name][:total]
+        graph, engine = self._last
+        return compute(self.backend, engine, graph, inputs | {"mask": tensors["mask"].read()})["hidden"]

@@ -100,10 +100,10 @@ def test_frames_are_encoded_once_and_only_when_needed(policy):
     assert (pieces.count("semantic"), pieces.count("prefill")) == (len(fresh), 7)
 
 
-def test_an_early_decision_leaves_its_own_frame_prefilled(policy):
+def test_a_decision_leaves_its_own_frame_encoded_and_its_history_cached(policy):
     episode(policy, 6)
     policy.decide(4)
-    assert policy.pending(5) == []
+    assert policy.pending(5) == ["prefill"]
 
 
 def test_prefetch_waits_for_frames_that_are_still_to_come(policy):
@@ -156,11 +156,35 @@ def test_the_longest_instruction_runs_with_full_history_and_a_longer_one_is_refu
 def test_non_finite_outputs_are_an_error(policy, monkeypatch):
     episode(policy, 3)
     drain(policy, 1)
-    monkeypatch.setattr(policy._tokens, "get", lambda step: np.full((16, 64), np.nan, np.float32))
+    monkeypatch.setattr(policy.runner.tokens, "get", lambda step: np.full((16, 64), np.nan, np.float32))
     with pytest.raises(NonFiniteError, match="step 0"):
         policy.decide(0)
     monkeypatch.undo()
     assert set(policy.decide(2).actions) <= set(Action)
+
+
+@pytest.mark.parametrize("new_episode", [False, True])
+def test_nan_in_an_unused_slot_spoils_no_later_decision(policy, monkeypatch, new_episode):
+    episode(policy, 6)
+    expected = policy.decide(1)
+    with monkeypatch.context() as broken:
+        broken.setattr(policy.runner.tokens, "get", lambda step: np.full((16, 64), np.nan, np.float32))
+        assert drain(policy, 5).count("prefill") == 4
+    if new_episode:
+        episode(policy, 6)
+    np.testing.assert_array_equal(policy.decide(1).probabilities, expected.probabilities)
+
+
+def test_a_history_that_gave_nan_is_not_used_again(policy, monkeypatch):
+    episode(policy, 10)
+    expected = policy.decide()
+    episode(policy, 10)
+    with monkeypatch.context() as broken:
+        broken.setattr(policy.runner.tokens, "get", lambda step: np.full((16, 64), np.nan, np.float32))
+        drain(policy, 9)
+    with pytest.raises(NonFiniteError):
+        policy.decide()
+    np.testing.assert_array_equal(policy.decide().probabilities, expected.probabilities)
 
 
 def test_misuse_is_named(tiny_bundle):

@@ -10,7 +10,8 @@ from stereonav.config import ModelConfig, PromptConfig
 from stereonav.errors import InputError
 from stereonav.policy.history import history_steps
 from stereonav.policy.prompt import FRAME, Prompt, split_tokenizer
-from stereonav.policy.tree import CHOICES, AnswerTree, choose
+from stereonav.policy.shapes import Shapes
+from stereonav.policy.tree import CHOICES, AnswerTree, choose, every_prefix, read_plan
 from tests.conftest import ROOT
 
 HERE = ROOT / "tests" / "reference"
@@ -48,9 +49,10 @@ def test_history_prompt_and_plan_are_the_authors(prompt, tokenizer, expected):
     ids[ids == FRAME] = tokenizer.encode("<IMG_CONTEXT>").ids[0]
     with np.load(HERE / "golden.npz") as golden:
         assert ids.tolist() == golden[f"step{expected['step']}.prompt_ids"].ravel().tolist()
-    tree = AnswerTree(4)
-    logits = np.array([[expected["logits"][text].get(word, 0) for word in CHOICES] for text in tree.points])
-    actions, probabilities = tree.read(logits)
+    logits = {
+        text: np.array([row.get(word, 0) for word in CHOICES]) for text, row in expected["logits"].items()
+    }
+    actions, probabilities = read_plan(logits, 4)
     assert [action.text for action in actions] == expected["actions"]
     np.testing.assert_allclose(probabilities, expected["probabilities"], atol=1e-5)
 
@@ -87,7 +89,7 @@ def test_an_instruction_of_1600_tokens_fits(prompt):
 
 
 def test_each_token_of_the_tree_sees_exactly_its_own_answer():
-    tree = AnswerTree(4)
+    tree = AnswerTree(every_prefix(4))
     assert (len(tree.words), len(tree.points)) == (131, 80)
     for text, last in tree.points.items():
         seen = [index for index in range(last + 1) if last < tree.ends[index]]
@@ -101,6 +103,13 @@ def test_the_verb_is_chosen_before_the_side():
 
 
 def test_a_plan_ends_at_its_first_stop():
-    tree = AnswerTree(4)
-    logits = np.array([[2 * bool(text), 1, 0, 0, 0] for text in tree.points])
-    assert tree.read(logits)[0] == [Action.FORWARD, Action.STOP]
+    logits = {text: np.array([2 * bool(text), 1, 0, 0, 0]) for text in AnswerTree(every_prefix(4)).points}
+    assert read_plan(logits, 4)[0] == (Action.FORWARD, Action.STOP)
+
+
+def test_the_buckets_at_full_size(prompt):
+    shapes = Shapes.for_export(prompt, 4)
+    assert shapes.buckets == (384, 416, 448, 512, 640, 896, 1408, 2083)
+    assert prompt.text_length(29) == len(prompt.frame + prompt.closing(" ".join(["go"] * 29)))
+    assert shapes.axes(last=False)["new"].usual == shapes.bucket_for(29)[0]
+    assert shapes.bucket_for(10**6) == (2083, 0)
