@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from stereonav import Policy, StereoNavError
+from stereonav import Policy, StereoNavError, files
 from stereonav.bundle import Bundle
 from stereonav.cli import main
 
@@ -90,3 +90,13 @@ def test_a_copy_that_ended_before_the_manifest_is_named(tiny_bundle, tmp_path):
     shutil.copytree(tiny_bundle / "checks", copy / "checks")
     with pytest.raises(StereoNavError, match=r"is damaged: manifest.json is missing; copy the bundle again"):
         Policy(copy)
+
+
+def test_only_the_first_start_of_a_copy_hashes_its_files(tiny_bundle, tmp_path, monkeypatch):
+    copy, hashed, sha256 = shutil.copytree(tiny_bundle, tmp_path / "copy"), [], files.sha256
+    monkeypatch.setattr(files, "sha256", lambda path: hashed.append(path.name) or sha256(path))
+    Policy(copy, **ENGINES).close()
+    assert {"embeddings.npy", "tokenizer.json", "opening.npz", "semantic.onnx.data"} <= set(hashed)
+    hashed.clear()
+    Policy(copy, **ENGINES).close()
+    assert not hashed
