@@ -152,8 +152,12 @@ def verify(
     return worst
 
 
-def first_case(root: Path, graph: Graph) -> Case:
-    return next(cases(graph, Check.load(root, graph), False))
+def usual_case(root: Path, graph: Graph) -> Case:
+    """The one with a decision's shapes, or else the first."""
+    usual = {name: axis.usual for name, axis in graph.axes.items()}
+    return min(
+        cases(graph, Check.load(root, graph), False), key=lambda case: graph.lengths(case.inputs) != usual
+    )
 
 
 def side_by_side(backend: Backend, graphs: Mapping[str, Graph]) -> list[Graph]:
@@ -168,6 +172,6 @@ def verify_lanes(
     """Each encoder has its own stored input and buffers, so that the error names the one that is wrong."""
 
     def trial(graph: Graph) -> _Trial:
-        return _Trial.of(backend, engines[graph.name], graph, first_case(root, graph), {})
+        return _Trial.of(backend, engines[graph.name], graph, usual_case(root, graph), {})
 
     _check(backend, [[trial(graphs[name]) for name in lane] for lane in ENCODER_LANES], _REPLAYS_SIDE_BY_SIDE)

@@ -23,7 +23,9 @@ QUANTISED = {"semantic", "structure", "features", "decoder0", "decoder1", "decod
 
 
 def contents(root):
-    return {path: path.stat().st_mtime_ns for path in root.rglob("*") if path.is_file()}
+    """Without the stamps of hashed files, which merely reading a bundle leaves."""
+    files = (path for path in root.rglob("*") if path.is_file() and path.suffix != ".checked")
+    return {path: path.stat().st_mtime_ns for path in files}
 
 
 def test_the_report_describes_the_bundle(calibration):

@@ -20,6 +20,7 @@ from tests.engines.fakes.device import Failure
 from tests.engines.fakes.runtime import UNLUCKY_LENGTH
 from tests.engines.test_backends import FP16_ERROR, require_gpu
 from tests.engines.toy import ENCODERS, WIDTH, reference, write_bundle
+from tests.manifests import changed
 
 LENGTHS = (5, 64, UNLUCKY_LENGTH, 1)
 
@@ -62,6 +63,19 @@ def test_an_engine_that_is_right_only_on_its_first_run_is_refused(
     with pytest.raises(MismatchError, match=message):
         build(decoder, "tensorrt")
     assert not list(decoder.root.glob("engines/tensorrt/fp16/*.json"))
+
+
+@pytest.mark.slow
+def test_a_real_decoder_layer_that_is_wrong_at_one_length_of_history_is_refused(
+    tiny_bundle, tmp_path, tensorrt, monkeypatch
+):
+    bundle = Bundle(shutil.copytree(tiny_bundle, tmp_path / "bundle"))
+    graph = bundle.graphs("fp16")["decoder1"]
+    run = graph.runs[len(graph.runs) // 4]
+    monkeypatch.setattr("tests.engines.fakes.runtime.UNLUCKY_LENGTH", run["total"])
+    monkeypatch.setenv("STAND_IN_FAULT", "shape:decoder1")
+    with pytest.raises(MismatchError, match=f"on {run['new']} tokens after {run['total'] - run['new']};"):
+        build(changed(bundle, graphs=[graph]), "tensorrt")
 
 
 def test_every_case_is_replayed_on_one_set_of_buffers_and_a_quick_check_runs_once(decoder, tensorrt, gpu):

@@ -3,8 +3,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from stereonav.bundle import Bundle
 from stereonav.engines.backends import open_backend
-from stereonav.engines.verify import MismatchError, verify
+from stereonav.engines.verify import MismatchError, usual_case, verify
 
 
 def verify_with(toy, precision, **changes):
@@ -36,3 +37,9 @@ def test_a_lost_scale_fails(toy, precision, factor):
 def test_an_output_that_is_not_finite_fails(toy):
     with pytest.raises(MismatchError, match="NaN or infinity in its output y"):
         verify_with(toy, "fp32", past=np.inf)
+
+
+def test_engines_are_timed_on_a_decision_and_not_on_the_cheapest_case(tiny_bundle):
+    graph = Bundle(tiny_bundle).graphs("fp16")["decoder1"]
+    inputs = usual_case(tiny_bundle, graph).inputs
+    assert (len(inputs["x"]), len(inputs["keys"])) == (graph.axes["new"].usual, graph.axes["total"].usual)
