@@ -1,5 +1,6 @@
 """A benchmark's results as text."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -10,7 +11,9 @@ from stereonav.tables import aligned
 _NONE = "-"
 _BUSY = 0.1
 _SLOWEST = {"decision": 15, "prefill": 5}
-_NAME_WIDTH = 64
+_NAME_WIDTH = 80
+# What tells one C++ kernel from another comes late in its name. bench.json has the names whole.
+_NAME_CLUTTER = re.compile(r"^void |(\w+|\(anonymous namespace\))::")
 
 
 def _figure(value: float) -> str:
@@ -86,7 +89,7 @@ def _kernels(results: Results, work: str) -> Iterator[list[str]]:
         graph, name = key
         launches = sum(kernel.launches for kernel in merged[key])
         yield [
-            name[:_NAME_WIDTH],
+            _NAME_CLUTTER.sub("", name)[:_NAME_WIDTH],
             graph,
             str(launches),
             duration(seconds[key]),

@@ -61,7 +61,7 @@ def test_the_table_and_the_file_give_kernels_by_graph(run, as_on_a_gpu, tmp_path
     def profile(backend, call):
         OrtBackend.run(backend, [call])
         slow = 0.5 if call.engine.graph.name == "volume" else 0.002
-        return [KernelTime("pass", 0.001), KernelTime("product", slow), KernelTime("pass", 0.0005)]
+        return [KernelTime("pass", 0.001), KernelTime("void at::product", slow), KernelTime("pass", 0.0005)]
 
     monkeypatch.setattr(OrtBackend, "profile", profile)
     monkeypatch.setattr("stereonav.engines.loading.Engines.notes", lambda _: ["volume falls back"])
@@ -70,7 +70,7 @@ def test_the_table_and_the_file_give_kernels_by_graph(run, as_on_a_gpu, tmp_path
     assert status == 0 and found["build_notes"] == ["volume falls back"] and "Build: volume falls" in out
     profiles = {(each["work"], each["graph"]): each["kernels"] for each in found["profiles"]}
     assert profiles["decision", "volume"] == [
-        {"name": "product", "launches": 1, "seconds": 0.5},
+        {"name": "void at::product", "launches": 1, "seconds": 0.5},
         {"name": "pass", "launches": 2, "seconds": 0.0015},
     ]
     assert {graph for work, graph in profiles if work == "decision"} > ENCODING
