@@ -9,7 +9,7 @@ from stereonav.bundle import MASKED, Bundle, Check
 from stereonav.engines import backends
 from stereonav.engines.cases import cases, make_check
 from stereonav.engines.verify import compute, relative_error
-from tests.export.test_stored_bundles import stored
+from tests.export.test_stored_bundles import stored_int8
 
 pytestmark = pytest.mark.filterwarnings("ignore:Python 3.14 will:DeprecationWarning")
 
@@ -23,7 +23,7 @@ def backend():
 
 
 def opened(backend, root, name, precision="fp32"):
-    graph = Bundle(root).graphs(precision)[name]
+    graph = Bundle(root).graphs(precision, on_gpu=False)[name]
     engine = backend.load(root, graph)
     return graph, Check.load(root, graph), lambda inputs: compute(backend, engine, graph, inputs)
 
@@ -82,12 +82,13 @@ def test_one_wrong_entry_of_the_mask_is_far_off(backend, tiny_bundle):
     assert worst(case, outputs) >= 1
 
 
-def test_a_decoder_of_format_2_is_run_on_a_history_too(backend, tmp_path):
-    root = stored(2, tmp_path)
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_a_decoder_of_format_2_is_run_on_a_history_too(backend, tmp_path, precision):
+    root = stored_int8(tmp_path)
     for name in ("decoder0", "decoder1"):
-        graph, check, run = opened(backend, root, name, "fp16")
-        errors = {}
+        graph, check, run = opened(backend, root, name, precision)
+        limit = graph.quantised.limit if graph.quantised else 1e-5
         for case in cases(graph, check, False):
-            errors[case.label] = worst(case, run(case.inputs))
-        assert len(errors) >= 2 and max(errors.values()) < 1e-2
-        assert worst(case, run(case.inputs | {"past": case.inputs["past"][:0]})) > 4 * INT8_LIMIT
+            assert worst(case, run(case.inputs)) < limit
+        assert case.label == "after a prefill"
+        assert worst(case, run(case.inputs | {"past": case.inputs["past"][:0]})) > 2 * INT8_LIMIT

@@ -32,9 +32,10 @@ def decisions_on(bundle, backend, precision):
         return episode(policy)
 
 
-def compare_with_onnx_runtime(tiny_bundle, tmp_path, precision, limit):
+def compare_with_onnx_runtime(tiny_bundle, tmp_path, precision, limit, built=lambda: None):
     bundle = Bundle(shutil.copytree(tiny_bundle, tmp_path / "bundle"))
     build(bundle, "tensorrt", precision)
+    built()
     pairs = zip(*(decisions_on(bundle, name, precision) for name in ("tensorrt", "onnxruntime")), strict=True)
     for ours, theirs in pairs:
         assert (ours.history, ours.actions) == (theirs.history, theirs.actions)
@@ -51,7 +52,8 @@ def stand_ins(tensorrt, monkeypatch):
 
 @pytest.mark.slow
 def test_on_the_stand_ins(tiny_bundle, tmp_path, gpu, stand_ins):
-    compare_with_onnx_runtime(tiny_bundle, tmp_path, "fp16", limit=1e-6)
+    # The build's acceptance captures graphs of its own.
+    compare_with_onnx_runtime(tiny_bundle, tmp_path, "fp16", limit=1e-6, built=gpu.calls.clear)
     assert gpu.calls["cuGraphLaunch"] > 2 * gpu.calls["cuGraphInstantiate"] > 0
     assert not gpu.blocks and not gpu.objects
 

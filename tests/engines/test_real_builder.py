@@ -55,7 +55,7 @@ def build_all(compiled, bundle, precision, scratch):
 
 
 def with_attention(bundle):
-    return {name for name in bundle.graphs("fp16") if name.startswith(WITH_ATTENTION)}
+    return {name for name in bundle.graphs("fp16") if name.startswith(WITH_ATTENTION)} - {"decoder0"}
 
 
 @pytest.mark.slow

@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 from stereonav import Action, Policy
+from stereonav.benchmarks.bench import Bench, Options
 from stereonav.bundle import FORMAT, Bundle
+from stereonav.calibration.calibrate import calibrate
+from tests.calibration.footage import INSTRUCTION, write_episode
 
 pytestmark = pytest.mark.filterwarnings("ignore:Python 3.14 will:DeprecationWarning")
 
@@ -17,6 +20,18 @@ def stored(version, folder):
     for each in range(1, version + 1):
         shutil.unpack_archive(Path(__file__).with_name(f"bundle_format_{each}.tar.xz"), folder)
     return folder / "bundle"
+
+
+def stored_int8(folder):
+    """A whole bundle of format 2, of a still smaller network, in every precision."""
+    shutil.unpack_archive(Path(__file__).with_name("bundle_format_2_int8.tar.xz"), folder)
+    return folder / "bundle"
+
+
+def decide(policy):
+    for frame in np.arange(3 * 2 * 64 * 64 * 3).reshape(3, 2, 64, 64, 3) % 251:
+        policy.add(frame.astype(np.uint8))
+    return policy.decide(depth=True)
 
 
 def test_format_1_loses_nothing_when_its_manifest_is_written_again(tmp_path):
@@ -30,11 +45,28 @@ def test_format_1_loses_nothing_when_its_manifest_is_written_again(tmp_path):
 @pytest.mark.parametrize("version", (1, 2))
 def test_a_stored_bundle_decides_as_it_did(tmp_path, version):
     with Policy(stored(version, tmp_path), "Go to the door.", backend="onnxruntime") as policy:
-        for frame in np.arange(3 * 2 * 64 * 64 * 3).reshape(3, 2, 64, 64, 3) % 251:
-            policy.add(frame.astype(np.uint8))
-        decision = policy.decide(depth=True)
+        decision = decide(policy)
     assert policy.bundle.manifest.format == version
     assert decision.actions == [Action.LEFT, Action.STOP]
     expected = [[0.4658, 0.0504, 0.3621, 0.1217], [0.6357, 0.2468, 0.0774, 0.0401]]
     np.testing.assert_allclose(decision.probabilities, expected, atol=5e-3)
     assert decision.disparity.mean() == pytest.approx(27.9, rel=5e-3)
+
+
+def test_a_stored_int8_bundle_decides_as_it_did(tmp_path):
+    with Policy(stored_int8(tmp_path), "Go to the door.", backend="onnxruntime", precision="int8") as policy:
+        decision = decide(policy)
+    assert decision.actions == [Action.FORWARD] * 4
+    # In FP32 each is 0.007 or more higher.
+    expected = [0.6506, 0.6358, 0.6205, 0.6049]
+    np.testing.assert_allclose(decision.probabilities[:, Action.FORWARD], expected, atol=3e-3)
+    assert decision.disparity.mean() == pytest.approx(18.31, rel=5e-3)
+
+
+@pytest.mark.slow
+def test_a_stored_bundle_can_be_calibrated_and_benchmarked(tmp_path):
+    root, footage = stored_int8(tmp_path), write_episode(tmp_path / "episode", 13)
+    assert calibrate(root, footage, instruction=INSTRUCTION, search=False).accuracy.agreement == 1
+    assert Bundle(root).manifest.format == FORMAT
+    results = Bench(Bundle(root), Options(1, 3, "none", "onnxruntime", "int8")).run()
+    assert results.decision.median_s > 0 and results.generic.median_s > 0
