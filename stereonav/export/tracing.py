@@ -5,9 +5,11 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 import onnxscript.optimizer
 import torch
@@ -126,6 +128,18 @@ def _simplify(model: ir.Model) -> None:
     model.ir_version = IR_VERSION
 
 
+def _write_in_bulk(model: ir.Model) -> None:
+    """NumPy writes a transposed array element by element. So each is copied, but only as its turn comes."""
+
+    def packed(values: np.ndarray) -> ir.TensorProtocol:
+        return ir.tensor(torch.from_numpy(values).contiguous().numpy())
+
+    for name, value in model.graph.initializers.items():
+        if (stored := value.const_value) is not None and not stored.numpy().flags.c_contiguous:
+            make = partial(packed, stored.numpy())
+            value.const_value = ir.LazyTensor(make, stored.dtype, ir.Shape(stored.shape), name=name)
+
+
 def _describe(part: Part, values: Sequence[ir.Value]) -> dict[str, bundle.Tensor]:
     described = {}
     for value in values:
@@ -160,6 +174,7 @@ def write_graph(part: Part, inputs: Sequence[Tensor], precision: Precision, root
     )
     path, weights = root / graph.file, root / graph.weights_file
     path.parent.mkdir(parents=True, exist_ok=True)
+    _write_in_bulk(model)
     ir.save(model, path, external_data=weights.name, size_threshold_bytes=1024)
     weights.touch()
     return graph
