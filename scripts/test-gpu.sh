@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
-# usage: test-gpu.sh [tests | bundle | bench] [OPTIONS OF stereonav bench]
-# On a machine with a CUDA GPU: the GPU tests, a full-size bundle with seeded weights, and its benchmark on the
-# PyTorch back end. Name one step where a command's time is limited. Runs from the checkout and installs nothing.
-# The checkpoint and the bundle (14 GB) are kept in $SCRATCH for the next run; the results go to $OUT.
+# usage: test-gpu.sh [tests | bundle | bench | int8 | decisions] [OPTIONS OF stereonav bench]
+# On a machine with a CUDA GPU, all on the PyTorch back end: the GPU tests, a full-size bundle with seeded weights,
+# its benchmark, its calibration, and the reference decisions. Name one step where a command's time is limited.
+# Runs from the checkout and installs nothing. The checkpoint and the bundle (32 GB) are kept in $SCRATCH for the
+# next run; the results go to $OUT.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}
 scratch=${SCRATCH:-${TMPDIR:-/tmp}/stereonav-full}
 out=${OUT:-$scratch}
 step=all
-case "${1:-}" in tests | bundle | bench) step=$1 && shift ;; esac
+case "${1:-}" in tests | bundle | bench | int8 | decisions) step=$1 && shift ;; esac
 mkdir -p "$scratch" "$out"
 
 "$python" -c '
@@ -29,8 +30,18 @@ if [[ $step == all || $step == tests ]]; then
 fi
 if [[ $step != tests && ! -f $scratch/bundle/manifest.json ]]; then
     "$python" tests/reference/reference.py "$scratch"
-    "$python" -m stereonav export "$scratch/checkpoints" -o "$scratch/bundle" --precision fp16
+    "$python" -m stereonav export "$scratch/checkpoints" -o "$scratch/bundle"
 fi
 if [[ $step == all || $step == bench ]]; then
+    "$python" -m stereonav build "$scratch/bundle" --backend torch --precision fp16
     "$python" -m stereonav bench "$scratch/bundle" --backend torch --precision fp16 --budget 180 --out "$out" "$@"
+fi
+if [[ $step == all || $step == int8 ]]; then
+    told=(--instruction "Walk past the sofa and stop at the door.")
+    "$python" -m stereonav calibrate "$scratch/bundle" "$scratch/episode" --no-search "${told[@]}"
+    "$python" -m stereonav replay "$scratch/bundle" "$scratch/episode" --backend torch --precision int8 "${told[@]}"
+fi
+if [[ $step == all || $step == decisions ]]; then
+    STEREONAV_FULL_BUNDLE=$scratch/bundle "$python" -m pytest -m full -s tests/full/test_reference.py -k torch 2>&1 |
+        tee "$out/decisions.log"
 fi

@@ -22,9 +22,9 @@ def run(tmp_path, body, *arguments):
 
 
 def commands(tmp_path, *arguments):
-    done = run(tmp_path, '[ "$1" = -c ] || echo "$@"', *arguments)
+    done = run(tmp_path, '[ "$1" = -c ] || { printf "%s\\t" "$@"; echo; }', *arguments)
     assert done.returncode == 0, done.stderr
-    return [line.split() for line in done.stdout.splitlines()]
+    return [line.rstrip().split("\t") for line in done.stdout.splitlines()]
 
 
 def test_missing_packages_are_named_before_anything_runs(tmp_path):
@@ -39,9 +39,10 @@ def test_it_collects_the_folders_that_have_gpu_tests_and_no_others(tmp_path):
     assert {ROOT / folder for folder in command[4:]} == {path.parent for path in marked}
 
 
-@pytest.mark.parametrize(("step", "count"), [([], 4), (["bench"], 3)])
-def test_its_commands_are_valid_and_the_benchmark_takes_further_options(tmp_path, step, count):
-    *_, export, bench = ran = commands(tmp_path, *step, "--budget", "7")
-    export, bench = _parse(export[2:]), _parse(bench[2:])
-    assert len(ran) == count
+@pytest.mark.parametrize(("step", "last"), [([], "replay"), (["bench"], "bench")])
+def test_its_commands_are_valid_and_the_benchmark_takes_further_options(tmp_path, step, last):
+    ran = commands(tmp_path, *step, "--budget", "7")
+    parsed = {command[2]: _parse(command[2:]) for command in ran if command[1] == "stereonav"}
+    export, bench = parsed["export"], parsed["bench"]
+    assert list(parsed)[-1] == last
     assert (str(bench.bundle), bench.budget, bench.out) == (str(export.out), 7, tmp_path / "out")
