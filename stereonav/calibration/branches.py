@@ -14,9 +14,9 @@ _Join = tuple[str, str]
 
 
 def _join(value: ir.Value) -> _Join | None:
-    """Follows `value` past a bias, a gain and casts, to where it is added to something that varies too."""
+    """Follows `value` past constants, casts and reshapes, to where it is added to something that varies."""
     readers = readers_of(value)
-    if len(readers) != 1 or readers[0].op_type not in ("Add", "Mul", "Cast"):
+    if len(readers) != 1 or readers[0].op_type not in ("Add", "Mul", "Cast", "Gather", "Squeeze"):
         return None
     (node,) = readers
     if all(each is None or each is value or each.is_initializer() for each in node.inputs):
@@ -25,12 +25,12 @@ def _join(value: ir.Value) -> _Join | None:
 
 
 class Branches:
-    """A transformer's branch opens with the layer after a norm, and closes with the next."""
+    """A product that joins no stream itself is in the branch that the next one is in."""
 
     def __init__(self, layers: Sequence[Layer]) -> None:
-        self._joins = [None if layer.is_conv else _join(layer.output) for layer in layers]
-        for number, layer in enumerate(layers[:-1]):
-            if layer.source.kind in ("norm", "scale"):
+        self._joins = [None if layer.is_conv else _join(layer.outputs[0]) for layer in layers]
+        for number in reversed(range(len(layers) - 1)):
+            if not layers[number].is_conv:
                 self._joins[number] = self._joins[number] or self._joins[number + 1]
         self._energy = {name: TINY for join in self._joins for name in join or ()}
 

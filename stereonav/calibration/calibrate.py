@@ -124,9 +124,10 @@ def _search(
     budget: Accuracy,
     most: int,
 ) -> _Trial:
-    current: Mix = {
-        name: frozenset(range(len(each.layers))) for name, each in quantisers.items() if each.layers
-    }
+    defaults = {name: mix.default(each.errors, each.harms) for name, each in quantisers.items()}
+    current: Mix = {name: layers for name, layers in defaults.items() if layers}
+    if not current:
+        raise InputError(f"every layer of {bundle.root} would lose too much in INT8; use it as it is")
     previous: Mix = {}
     graphs: dict[str, Graph] = {}
     for number in range(1, most + 1):
@@ -202,7 +203,7 @@ def _report(
                 LayerReport(
                     shape=layer.shape,
                     int8=number in trial.mix.get(name, ()),
-                    rotation=recipe.block,
+                    per_token=recipe.offset is not None,
                     error=error,
                 )
                 for number, (layer, recipe, error) in enumerate(layers)

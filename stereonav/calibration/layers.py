@@ -1,4 +1,4 @@
-"""The layers of a graph that can be INT8, and what before each can absorb a change of its input."""
+"""The layers of a graph that can be INT8."""
 
 import math
 from dataclasses import dataclass
@@ -11,75 +11,86 @@ from torch import Tensor
 
 # Integer tensor cores take channels in multiples of this.
 _MULTIPLE = 16
-# From the input of a vision transformer's output projection back to its `qkv` layer: operator and input.
-_TO_VALUES = (("Reshape", 0), ("Transpose", 0), ("MatMul", 1), ("Squeeze", 0), ("Slice", 0), ("Transpose", 0))
 
 
 @dataclass(frozen=True)
 class Coverage:
-    """Below these sizes, rounding a layer's input takes longer than INT8 saves."""
+    """Below these sizes, rounding a layer's input and rescaling its output take longer than INT8 saves."""
 
     narrowest: int
-    convolution_channels: int = 128
-    convolution_products: int = 2 * 10**9
-
-
-@dataclass(frozen=True)
-class Source:
-    """What makes a layer's input.
-
-    A "norm" has constants for a gain and a shift, and a "scale" for a gain. The columns of the earlier layer
-    `node` take a gain if they are "gated", and anything within a head of `size` if they are "values".
-    """
-
-    kind: str = "other"
-    node: ir.Node | None = None
-    size: int = 0
+    convolution_channels: int = 192
+    convolution_products: int = 10**9
 
 
 @dataclass(frozen=True)
 class Layer:
-    """A MatMul with constant weights, or a Conv."""
+    """A Conv, or the MatMuls with constant weights that read one input, with their outputs side by side."""
 
-    node: ir.Node
-    source: Source
+    nodes: list[ir.Node]
 
     @property
     def is_conv(self) -> bool:
-        return self.node.op_type == "Conv"
+        return self.nodes[0].op_type == "Conv"
 
     @property
     def input(self) -> ir.Value:
-        return operand(self.node, 0)
+        return operand(self.nodes[0], 0)
 
     @property
-    def output(self) -> ir.Value:
-        return self.node.outputs[0]
+    def outputs(self) -> list[ir.Value]:
+        return [node.outputs[0] for node in self.nodes]
+
+    @property
+    def widths(self) -> list[int]:
+        return [dimensions(operand(node, 1))[0 if self.is_conv else 1] for node in self.nodes]
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return dimensions(operand(self.node, 1))
+        first = dimensions(operand(self.nodes[0], 1))
+        return first if self.is_conv else (first[0], sum(self.widths))
 
     @property
-    def narrows(self) -> bool:
-        """As an MLP's second layer does. Its input follows an activation, so a few channels carry a token."""
-        return not self.is_conv and self.source.kind in ("other", "gated") and self.shape[0] > self.shape[1]
+    def norm(self) -> ir.Node | None:
+        """The LayerNorm that makes the input for this layer alone, so that its constants may be changed."""
+        x, node = self.input, self.input.producer()
+        if node is None or node.op_type != "LayerNormalization" or x.is_graph_output():
+            return None
+        constants = all(_is_row(node, index, self.shape[0]) for index in (1, 2))
+        return node if constants and not self.is_conv and set(readers_of(x)) == set(self.nodes) else None
 
     @property
-    def bias_slot(self) -> tuple[ir.Node, int] | None:
-        if self.is_conv:
-            return (self.node, 2) if len(self.node.inputs) > 2 and self.node.inputs[2] else None
-        readers = readers_of(self.output)
-        if len(readers) == 1 and readers[0].op_type == "Add" and _is_row(readers[0], 1, self.shape[1]):
-            return readers[0], 1
+    def attention(self) -> ir.Node | None:
+        """What gives attention's result, head after head, if the nodes make its queries, keys and values."""
+        if len(self.nodes) != 3:
+            return None
+        scores, by_keys, mixing = (_follow(node, "Reshape", "Transpose", "MatMul") for node in self.nodes)
+        if scores is by_keys and _follow(scores, "Softmax", "MatMul") is mixing:
+            return _follow(mixing, "Transpose", "Reshape")
         return None
 
     def weight(self) -> Tensor:
-        return constant(self.node, 1)
+        return torch.cat([constant(node, 1) for node in self.nodes], 1)
 
     def bias(self) -> Tensor:
-        slot = self.bias_slot
-        return constant(*slot) if slot else torch.zeros(self.shape[0 if self.is_conv else 1])
+        slots = zip(map(bias_slot, self.nodes), self.widths, strict=True)
+        return torch.cat([constant(*slot) if slot else torch.zeros(width) for slot, width in slots])
+
+
+def _follow(node: ir.Node | None, *ops: str) -> ir.Node | None:
+    """The end of a chain of these operators, if nothing else reads along it."""
+    for op in ops:
+        readers = readers_of(node.outputs[0]) if node else []
+        node = readers[0] if [reader.op_type for reader in readers] == [op] else None
+    return node
+
+
+def bias_slot(node: ir.Node) -> tuple[ir.Node, int] | None:
+    if node.op_type == "Conv":
+        return (node, 2) if len(node.inputs) > 2 and node.inputs[2] else None
+    readers, width = readers_of(node.outputs[0]), dimensions(operand(node, 1))[1]
+    if len(readers) == 1 and readers[0].op_type == "Add" and _is_row(readers[0], 1, width):
+        return readers[0], 1
+    return None
 
 
 def operand(node: ir.Node, index: int) -> ir.Value:
@@ -111,48 +122,9 @@ def readers_of(value: ir.Value) -> list[ir.Node]:
     return [node for node in value.consumers() if node.op_type != "Shape"]
 
 
-def _maker(value: ir.Value | None, op: str) -> ir.Node | None:
-    """The `op` that makes `value`, if no one else would see a change to it."""
-    if value is None or value.is_graph_output() or len(readers_of(value)) != 1:
-        return None
-    node = value.producer()
-    return node if node is not None and node.op_type == op else None
-
-
-def _values(x: ir.Value, width: int, linear: set[ir.Node]) -> Source | None:
-    for op, index in _TO_VALUES:
-        # The split into queries, keys and values is the one step that others read too.
-        node = x.producer() if dimensions(x)[:1] == (3,) else _maker(x, op)
-        if node is None or node.op_type != op or (op == "Slice" and constant(node, 1).tolist() != [2]):
-            return None
-        x = operand(node, index)
-    heads = _maker(x, "Reshape")
-    bias = heads and _maker(heads.inputs[0], "Add")
-    qkv = bias and _maker(bias.inputs[0], "MatMul")
-    if qkv in linear and dimensions(x)[2] == 3 and math.prod(dimensions(x)[3:]) == width:
-        return Source("values", qkv, dimensions(x)[-1])
-    return None
-
-
-def _source(x: ir.Value, width: int, linear: set[ir.Node]) -> Source:
-    if cast := _maker(x, "Cast"):
-        x = operand(cast, 0)
-    if (norm := _maker(x, "LayerNormalization")) and _is_row(norm, 1, width) and _is_row(norm, 2, width):
-        return Source("norm", norm)
-    if product := _maker(x, "Mul"):
-        if _is_row(product, 1, width):
-            return Source("scale", product)
-        split = _maker(product.inputs[1], "Split")
-        if split and list(split.outputs[1:]) == [product.inputs[1]]:
-            gate_up = _maker(split.inputs[0], "MatMul")
-            if gate_up in linear:
-                return Source("gated", gate_up)
-    return _values(x, width, linear) or Source()
-
-
 def _is_linear(node: ir.Node, coverage: Coverage) -> bool:
     shape = dimensions(operand(node, 1))
-    return len(shape) == 2 and all(size >= coverage.narrowest and size % _MULTIPLE == 0 for size in shape)
+    return len(shape) == 2 and shape[0] >= coverage.narrowest and _suits(shape)
 
 
 def _is_large_convolution(node: ir.Node, coverage: Coverage) -> bool:
@@ -160,21 +132,24 @@ def _is_large_convolution(node: ir.Node, coverage: Coverage) -> bool:
     return (
         shape[2:] == (3, 3)
         and node.attributes.get_int("group", 1) == 1
-        and all(size >= coverage.convolution_channels and size % _MULTIPLE == 0 for size in shape[:2])
+        and min(shape[:2]) >= coverage.convolution_channels
+        and _suits(shape[:2])
         and math.prod(shape[1:] + dimensions(node.outputs[0])) >= coverage.convolution_products
     )
 
 
+def _suits(widths: tuple[int, ...]) -> bool:
+    return all(width % _MULTIPLE == 0 for width in widths)
+
+
 def find_layers(model: ir.Model, coverage: Coverage) -> list[Layer]:
     """In the graph's order, which is the same in every precision."""
-    layers: list[Layer] = []
-    linear: set[ir.Node] = set()
+    layers: dict[ir.Node | ir.Value, Layer] = {}
     for node in model.graph:
         if node.op_type not in ("MatMul", "Conv") or not operand(node, 1).is_initializer():
             continue
         if node.op_type == "Conv" and _is_large_convolution(node, coverage):
-            layers.append(Layer(node, Source()))
+            layers[node] = Layer([node])
         elif node.op_type == "MatMul" and _is_linear(node, coverage):
-            layers.append(Layer(node, _source(operand(node, 0), dimensions(operand(node, 1))[0], linear)))
-            linear.add(node)
-    return layers
+            layers.setdefault(operand(node, 0), Layer([])).nodes.append(node)
+    return [each for each in layers.values() if each.is_conv or sum(each.widths) >= coverage.narrowest]

@@ -12,10 +12,18 @@ _Harm = dict[tuple[str, int], float]
 
 # A round aims a little inside the budget, and keeps between these shares of the squared error.
 _AIM, _LEAST_KEPT, _MOST_KEPT = 0.8, 0.15, 0.6
+# Twice an ordinary layer's. In DINOv2 a few late MLPs are beyond both, and would nearly double the error.
+_LARGE_ERROR, _LARGE_HARM = 0.028, 0.012
+
+
+def default(errors: Sequence[float], harms: Sequence[float]) -> frozenset[int]:
+    """A graph's layers to start from: all but those with a large error, of which much reaches the stream."""
+    pairs = enumerate(zip(errors, harms, strict=True))
+    return frozenset(n for n, (error, harm) in pairs if error <= _LARGE_ERROR or harm <= _LARGE_HARM)
 
 
 def coverage(config: ModelConfig) -> Coverage:
-    """The default mix: it takes in the transformers, and leaves out the pyramid's narrow layers."""
+    """Takes in the transformers, and leaves out the pyramid's narrow layers."""
     transformers = (config.semantic, config.structure.vit, config.geometry.mono.vit, config.language)
     return Coverage(narrowest=min(each.width for each in transformers))
 

@@ -14,7 +14,7 @@ from stereonav.calibration.layers import Coverage, Layer, dimensions, find_layer
 from stereonav.calibration.recipe import Recipe, choose_recipe
 from stereonav.calibration.rewrite import Rewriter
 from stereonav.calibration.statistics import Statistics, floored
-from stereonav.calibration.weights import Weights, making_input_for, quantised
+from stereonav.calibration.weights import quantised
 from stereonav.engines.pytorch import Program
 from stereonav.engines.pytorch.attention import FUSED
 from stereonav.engines.pytorch.program import Observer
@@ -57,7 +57,7 @@ class Quantiser:
         for layer in self.layers:
             if layer.is_conv:
                 self._watched[layer.input.name] = 1, Statistics(layer.shape[1])
-                self._watched[layer.output.name] = 1, Statistics(layer.shape[0])
+                self._watched[layer.outputs[0].name] = 1, Statistics(layer.shape[0])
             else:
                 self._watched[layer.input.name] = -1, Statistics(layer.shape[0])
         self._branches = Branches(self.layers)
@@ -73,10 +73,11 @@ class Quantiser:
 
     def _observe(self, name: str, value: Tensor) -> None:
         self._shapes[name] = tuple(value.shape)
+        self._branches.observe(name, value)
         if name in self._watched:
             axis, seen = self._watched[name]
             seen.add(_rows(value, axis))
-            if not seen.deviation.isfinite().all():
+            if not seen.peak().isfinite().all():
                 raise NonFiniteError(
                     f"{self._path.stem} gave NaN or infinity in FP32; export the bundle again"
                 )
@@ -85,18 +86,17 @@ class Quantiser:
         """The multiplications so far in these layers, or else in the whole graph."""
         if layers is None:
             return sum(self._work.values())
-        return sum(self._work[self.layers[number].output.name] for number in layers)
+        return sum(self._work[output.name] for number in layers for output in self.layers[number].outputs)
 
     @cached_property
     def recipes(self) -> list[Recipe]:
         """Settled on first use, from all that was watched until then."""
-        return [choose_recipe(layer, self._watched[layer.input.name][1]) for layer in self.layers]
+        return [choose_recipe(layer, self._seen(layer.input)) for layer in self.layers]
 
     def audit(self, program: Program, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Runs the graph on new data, and measures what the recipes would clip of it."""
 
         def observe(name: str, value: Tensor) -> None:
-            self._branches.observe(name, value)
             for number in readers.get(name, ()):
                 rows = _rows(value, self._watched[name][0])
                 self._clipping[number] += self.recipes[number].clipping(rows)
@@ -122,34 +122,24 @@ class Quantiser:
         """Writes each graph in `targets`, which are this one in any precision, with the layers `int8` so."""
         models = [ir.load(path) for path in targets]
         variants = [(Rewriter(model), self._layers_of(model)) for model in models]
-        # From the end, as a layer may have to make the input of a later one.
-        feeds: dict[ir.Node | None, int] = {}
-        for number, layer in reversed(list(enumerate(self.layers))):
-            if number not in int8 and layer.node not in feeds:
-                continue
-            weights = Weights(layer.weight(), layer.bias())
-            if (later := feeds.get(layer.node)) is not None:
-                rotated = self.layers[later].source.kind == "values"
-                weights = making_input_for(weights, self.recipes[later], rotated)
-            if number in int8:
-                feeds[layer.source.node] = number
-                weights = quantised(layer, weights, self.recipes[number])
+        for number in sorted(int8):
+            layer, recipe = self.layers[number], self.recipes[number]
+            weights = quantised(layer, recipe, self._seen(layer.input).mean)
             for rewriter, layers in variants:
-                self._rewrite(rewriter, layers[number], number, weights)
+                if layer.is_conv:
+                    peaks = floored(self._seen(layer.outputs[0]).peak(weights[0].bias))
+                    rewriter.quantise_convolution(layers[number], recipe, weights[0], peaks)
+                else:
+                    rewriter.quantise_products(layers[number], recipe, weights)
         for (rewriter, _), path in zip(variants, targets.values(), strict=True):
             rewriter.save(path)
 
     def _layers_of(self, model: ir.Model) -> list[Layer]:
         layers = find_layers(model, self._coverage)
-        ours, theirs = ([(each.shape, each.source.kind) for each in side] for side in (self.layers, layers))
+        ours, theirs = ([(each.shape, each.norm is None) for each in side] for side in (self.layers, layers))
         if ours != theirs:
             raise StereoNavError(f"the precisions of {self._path.stem} differ in layers; export it again")
         return layers
 
-    def _rewrite(self, rewriter: Rewriter, layer: Layer, number: int, weights: Weights) -> None:
-        bypassed = None if weights.scales is None else rewriter.quantise_input(layer, self.recipes[number])
-        if layer.is_conv and layer.output.dtype == ir.DataType.FLOAT:
-            _, seen = self._watched[self.layers[number].output.name]
-            rewriter.set_weights_and_round_output(layer, weights, floored(seen.peak(weights.bias)))
-        else:
-            rewriter.set_weights(layer, weights, bypassed)
+    def _seen(self, value: ir.Value) -> Statistics:
+        return self._watched[value.name][1]

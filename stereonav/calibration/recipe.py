@@ -1,54 +1,49 @@
-"""How one layer's input is reshaped so that a single INT8 scale fits all of it.
+"""How one layer's input is shifted and scaled before it is rounded. The layer's weights and bias undo it.
 
-The layer sees rotate((x − centre) · gain), and its weights and bias undo all three. Centring removes what all
-tokens share, the gain moves loud channels into the weights, and the rotation spreads what peaks are left.
+Centring removes what all tokens share, and a gain for each channel moves loud ones into the weights
+(SmoothQuant). Only steps that TensorRT fuses into a pass that it makes anyway are used.
 """
 
 import math
 from dataclasses import dataclass
-from functools import cache
-from itertools import product
 
 import torch
 from torch import Tensor
 from torch.nn.functional import softshrink
 
-from stereonav.calibration.layers import Layer
+from stereonav.calibration.layers import Layer, constant
 from stereonav.calibration.statistics import TINY, Statistics, floored
 
 LEVELS = 127
-# A wider rotation takes two products: one within blocks of this size, and one across them.
-NARROW_BLOCK, _WIDEST_BLOCK = 128, 4096
-# A channel is smoothed by its deviation or, if that is more, by its peak over one of these.
-_PEAK_RATIOS = (4, 16, 64)
-_MOST_SMOOTHING = 64
+# A token that is divided by its own peak ends within ±1, where FP16 is fine enough for these steps.
+TOKEN_STEP = 2.0**-7
+# What zero may be rounded to, in steps below the middle. After a GELU hardly anything is negative.
+_OFFSETS = (0, 64, 96, 112)
 # New scenes go beyond what calibration saw, and clipping costs far more than a coarser step.
 _HEADROOM = 1.25
-# What a norm or an attention gives hardly does, so it needs none.
-_BOUNDED = ("norm", "scale", "values")
-# An optional step that cannot be folded into constants has to cut the error by this factor.
-_WORTH_A_NODE, _NODES_A_PRODUCT = 1.07, 2
-_BYPASSED = 8
-# How far beyond a typical value those of ordinary tokens reach, after an activation and a rotation.
-_ORDINARY_PEAK = 16
-# The largest of some thousand normal values, in deviations.
-_NORMAL_PEAK = 3.7
+_MOST_SMOOTHING = 64
+# With weights in steps of about this size, a per-token layer's input is smaller than its output.
+_WEIGHT_STEP = 2.0**-8
 _SCALE_EXPONENTS = (-12, 4)
+# Without VNNI, x86 adds the products of two neighbouring inputs in 16 bits, each input offset by 128.
+# Two weights that add up to no more than the first never saturate, which tokens that fill the range need.
+# Under a static scale inputs are seldom near its ends, and the second is enough.
+_PAIR_LEVELS_PER_TOKEN, _PAIR_LEVELS = 127, 170
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """`scale` is the input's step, and `error` the relative error from rounding in a typical output.
+    """The layer sees (x − centre) · gain in steps of `scale`. `error` is a typical output's, relative.
 
-    What lies along the columns of `bypass` is taken out before rotating, and multiplied in floating point.
-    `reach` is what a squared error in each input channel adds to the square of that.
+    With an `offset`, each token is first divided by its own peak, and zero becomes that many steps below the
+    middle. Nothing is ever clipped then, and one huge token does not coarsen the others.
+    `reach` is what a squared error in each input channel adds to the square of `error`.
     """
 
     centre: Tensor | None
     gain: Tensor
-    bypass: Tensor | None
-    block: int
     scale: float
+    offset: int | None
     error: float
     reach: Tensor
 
@@ -58,113 +53,83 @@ class Recipe:
 
     def clipping(self, rows: Tensor) -> float:
         """The squared relative error in the output, summed over `rows`, from values beyond INT8's range."""
+        if self.offset is not None:
+            return 0.0
         gain, shift, reach = (each.to(rows.device) for each in (self.gain, self.shift, self.reach))
-        rotated = rotate(_without(torch.addcmul(shift, rows, gain), self.bypass), self.block)
-        beyond = softshrink(rotated, LEVELS * self.scale)
-        return float((rotate(beyond[beyond.any(1)], self.block) / gain).square().sum(0) @ reach)
+        beyond = softshrink(torch.addcmul(shift, rows, gain), LEVELS * self.scale)
+        return float(beyond.square_().sum(0) / gain.square() @ reach)
 
 
-@cache
-def hadamard(size: int) -> Tensor:
-    """Orthogonal and symmetric, so it is its own inverse."""
-    if size == 1:
-        return torch.ones(1, 1)
-    return torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / math.sqrt(2), hadamard(size // 2))
+def weight_steps(values: Tensor, per_token: bool) -> Tensor:
+    """For weights by output, then input: the least step of each output that clips none."""
+    pairs = values[:, ::2] + values[:, 1::2]
+    largest, largest_pair = (each.abs().flatten(1).amax(1) for each in (values, pairs))
+    return torch.maximum(
+        largest / LEVELS, largest_pair / (_PAIR_LEVELS_PER_TOKEN if per_token else _PAIR_LEVELS)
+    )
 
 
-def rotate(rows: Tensor, block: int) -> Tensor:
-    inner = min(block, NARROW_BLOCK)
-    rotated = rows.reshape(-1, inner) @ hadamard(inner).to(rows.device)
-    if block > inner:
-        rotated = hadamard(block // inner).to(rows.device) @ rotated.reshape(-1, block // inner, inner)
-    return rotated.reshape(rows.shape)
+def centred_weight(layer: Layer, weight: Tensor) -> Tensor:
+    """By output, then input, and without what meets only a constant: a LayerNorm's output has a fixed sum."""
+    if layer.is_conv:
+        return weight
+    if layer.norm is None or not (gain := constant(layer.norm, 1)).all():
+        return weight.T
+    unused = torch.nn.functional.normalize(gain.abs().min() / gain, dim=0)
+    return weight.T - torch.outer(unused @ weight, unused)
 
 
 class _Noise:
     """Predicts a layer's error, taking every rounding as uniform noise and the channels as independent."""
 
     def __init__(self, layer: Layer, seen: Statistics) -> None:
-        weight = layer.weight()
-        taps = weight.flatten(2).permute(2, 1, 0) if layer.is_conv else weight[None]
-        self._seen, self._taps = seen, len(taps)
-        self._power = taps.square().sum(0)
-        self._output = max(float(floored(seen.typical).square() @ self._power.sum(1)), TINY)
-        self._reach = self._power.sum(1) / self._output
-        self._headroom = 1 if layer.source.kind in _BOUNDED else _HEADROOM
-        # After a GELU, a new scene wakes channels that calibration never heard, so room is kept for them.
-        self._least_peak = _ORDINARY_PEAK if layer.narrows and layer.source.kind != "gated" else 0
-        self._signs = (
-            torch.randint(2, (len(self._reach),), generator=torch.Generator().manual_seed(0)) * 2 - 1
-        )
+        self._seen, weight = seen, centred_weight(layer, layer.weight())
+        self._weight = weight.reshape(*weight.shape[:2], -1)
+        power = self._weight.square().sum((0, 2))
+        self._output = max(float(floored(seen.typical).square() @ power), TINY)
+        self._reach = power / self._output
 
-    def _divisor(self, loudness: Tensor) -> Tensor:
-        """Splits a channel's loudness evenly between input and weights, which gives the least noise."""
-        smoothing = (floored(loudness) / floored(self._reach.sqrt())).sqrt()
-        # With random signs, channels that move together cannot pile up in one output of the rotation.
-        return (smoothing / smoothing.median()).clamp(1 / _MOST_SMOOTHING, _MOST_SMOOTHING) * self._signs
+    def _smoothed(self, loudness: Tensor, per_token: bool) -> tuple[Tensor, Tensor]:
+        """A gain that splits each channel's loudness evenly between input and weights, and their steps."""
+        gain = (floored(self._reach.sqrt()) / floored(loudness)).sqrt()
+        gain = (gain / gain.median()).clamp(1 / _MOST_SMOOTHING, _MOST_SMOOTHING)
+        return gain, weight_steps(self._weight / gain[:, None], per_token)
 
-    def plain(self, centred: bool, block: int, peak_ratio: float) -> Recipe:
+    def _error(self, gain: Tensor, step: float, steps: Tensor) -> float:
+        energy = (self._seen.typical * gain).square().sum() * self._weight.shape[2]
+        noise = step**2 * self._reach @ gain**-2 + energy * steps.square().sum() / self._output
+        return math.sqrt(noise / 12)
+
+    def fixed(self, centre: Tensor | None, headroom: float) -> Recipe:
+        peaks = self._seen.peak(0 if centre is None else centre)
+        gain, steps = self._smoothed(peaks, per_token=False)
+        step = max(float((peaks * gain).max()) * headroom, TINY**0.25) / LEVELS
+        # Only the product of the two steps is given. Made alike, both stay far from the ends of FP16's range.
+        exponent = round(math.log2(max(step * float(steps.median()), TINY)) / 2)
+        scale = 2.0 ** min(max(exponent, _SCALE_EXPONENTS[0]), _SCALE_EXPONENTS[1])
+        return Recipe(centre, gain * scale / step, scale, None, self._error(gain, step, steps), self._reach)
+
+    def per_token(self, centred: bool) -> Recipe:
         seen = self._seen
-        centre = seen.mean * centred
-        loudness = torch.maximum(seen.deviation.hypot(seen.mean - centre), seen.peak(centre) / peak_ratio)
-        divisor = self._divisor(loudness)
-        limit = rotate((seen.extremes - centre) / divisor, block).abs().max()
-        return self._recipe(centre if centred else None, divisor, block, float(limit), None)
+        gain, steps = self._smoothed(seen.typical if centred else seen.prominence, per_token=True)
+        rows = (seen.sample - seen.mean * centred) * gain
+        low, high = rows.aminmax(dim=1)
 
-    def bypassing(self, block: int) -> Recipe:
-        """Without the few directions in which huge tokens point, the range need only hold ordinary ones."""
-        seen = self._seen
-        divisor = self._divisor(seen.typical)
-        rows = (seen.extremes - seen.mean) / divisor
-        bypass = torch.linalg.svd(rows, full_matrices=False).Vh[:_BYPASSED].T.contiguous()
-        # Rows that were not kept are shorter than the last that was, but may point anywhere.
-        unkept = rotate(rows[-len(rows) // 4 :], block).abs().max()
-        ordinary = _ORDINARY_PEAK * (seen.typical / divisor).square().mean().sqrt()
-        limit = max(rotate(_without(rows, bypass), block).abs().max(), min(unkept, ordinary))
-        return self._recipe(seen.mean, divisor, block, float(limit), bypass)
+        def step(offset: int) -> float:
+            return float(torch.maximum(high / (LEVELS + offset), -low / (LEVELS - offset)).mean())
 
-    def _recipe(
-        self, centre: Tensor | None, divisor: Tensor, block: int, limit: float, bypass: Tensor | None
-    ) -> Recipe:
-        seen, squares = self._seen, divisor.square()
-        limit = max(limit, self._least_peak * float((seen.typical.square() / squares).mean().sqrt()))
-        step = max(limit * self._headroom, TINY**0.25) / LEVELS
-        weight_steps = (squares @ self._power / len(squares) / self._taps).sqrt() * _NORMAL_PEAK / LEVELS
-        typical = seen.typical.hypot(seen.mean) if centre is None else seen.typical
-        energy = (typical.square() / squares).sum() * self._taps
-        noise = step**2 * squares @ self._reach + energy * weight_steps.square().sum() / self._output
-        scale = _balanced(step, float(weight_steps.median()))
-        return Recipe(
-            centre, scale / step / divisor, bypass, block, scale, math.sqrt(noise / 12), self._reach
-        )
-
-
-def _without(rows: Tensor, directions: Tensor | None) -> Tensor:
-    if directions is None:
-        return rows
-    directions = directions.to(rows.device)
-    return rows - rows @ directions @ directions.T
-
-
-def _balanced(step: float, weight_step: float) -> float:
-    """Only the product of the two steps is given. Made alike, both stay far from the ends of FP16's range."""
-    low, high = _SCALE_EXPONENTS
-    return 2.0 ** min(max(round(math.log2(max(step * weight_step, TINY)) / 2), low), high)
+        offset = 0 if centred else min(_OFFSETS, key=step)
+        error = self._error(gain, step(offset), steps)
+        gain = gain * max(float(steps.median()), TINY) / _WEIGHT_STEP
+        return Recipe(seen.mean if centred else None, gain, TOKEN_STEP, offset, error, self._reach)
 
 
 def choose_recipe(layer: Layer, seen: Statistics) -> Recipe:
-    """The one with the least predicted error."""
-    kind, noise = layer.source.kind, _Noise(layer, seen)
-    # A convolution pads with zeros, which centring would move.
-    centrings = [False] if layer.is_conv else [False, True]
-    blocks = [math.gcd(layer.source.size or len(seen.mean), NARROW_BLOCK)]
-    if layer.narrows:
-        blocks = sorted({*blocks, math.gcd(len(seen.mean), _WIDEST_BLOCK)})
-
-    def cost(recipe: Recipe) -> float:
-        centring = recipe.centre is not None and kind not in ("norm", "values")
-        products = (recipe.block > NARROW_BLOCK) + (recipe.bypass is not None)
-        return recipe.error * _WORTH_A_NODE ** (centring + products * _NODES_A_PRODUCT)
-
-    recipes = [noise.plain(*choice) for choice in product(centrings, blocks, _PEAK_RATIOS)]
-    return min([*recipes, *(noise.bypassing(block) for block in blocks if layer.narrows)], key=cost)
+    noise = _Noise(layer, seen)
+    if layer.is_conv:
+        # It pads with zeros, which centring would move, and mixes pixels, which must share a step.
+        return noise.fixed(None, _HEADROOM)
+    if layer.norm is not None:
+        # Every token has the same length, so a new scene hardly goes beyond the old ones.
+        return noise.fixed(seen.mean, 1)
+    return min(noise.per_token(False), noise.per_token(True), key=lambda recipe: recipe.error)

@@ -36,7 +36,7 @@ _LINES = {
 class LayerReport(BaseModel):
     shape: tuple[int, ...]
     int8: bool
-    rotation: int
+    per_token: bool
     error: float
 
 

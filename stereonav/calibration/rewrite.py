@@ -1,5 +1,6 @@
 """Writing a layer's recipe and weights into an ONNX graph, as explicit Q/DQ."""
 
+from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,16 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 from torch import Tensor
 
-from stereonav.calibration.layers import Layer, constant, operand
-from stereonav.calibration.recipe import LEVELS, NARROW_BLOCK, Recipe, hadamard
+from stereonav.calibration.layers import Layer, bias_slot, constant, operand
+from stereonav.calibration.recipe import LEVELS, Recipe
 from stereonav.calibration.weights import Weights
 from stereonav.errors import StereoNavError
 from stereonav.export.lint import lint
 
 # A convolution's output may exceed what calibration saw by this factor before it is clipped.
 _OUTPUT_MARGIN = 1.5
+# Keeps a token of zeros from being divided by zero. The smallest normal value of FP16.
+_LEAST_PEAK = 2.0**-14
 
 
 class Rewriter:
@@ -24,7 +27,6 @@ class Rewriter:
 
     def __init__(self, model: ir.Model) -> None:
         self._model, self._names = model, (f"int8_{number}" for number in count())
-        self._matrices: dict[tuple[int, ir.DataType | None], ir.Value] = {}
 
     def _constant(self, values: Any, dtype: ir.DataType | None) -> ir.Value:
         assert dtype is not None
@@ -44,7 +46,7 @@ class Rewriter:
         self._model.graph.insert_before(before, node)
         return output
 
-    def _apply(self, before: ir.Node, op: str, x: ir.Value, values: Tensor) -> ir.Value:
+    def _apply(self, before: ir.Node, op: str, x: ir.Value, values: Tensor | float) -> ir.Value:
         return self._add(before, op, x, self._constant(values, x.dtype))
 
     def _scale(self, scale: Tensor | float, dtype: ir.DataType | None) -> tuple[ir.Value, ir.Value]:
@@ -55,97 +57,108 @@ class Rewriter:
         integers = self._add(before, "QuantizeLinear", x, *settings, dtype=ir.DataType.INT8)
         return self._add(before, "DequantizeLinear", integers, *settings, dtype=x.dtype)
 
-    def _reopen(self, layer: Layer) -> tuple[ir.Node, ir.Value]:
-        """Makes room after the layer: an Identity takes over its output, and nodes can go before that."""
-        old = layer.output
+    def _reopen(self, node: ir.Node) -> tuple[ir.Node, ir.Value]:
+        """Makes room after the node: an Identity takes over its output, and nodes can go before that."""
+        old = node.outputs[0]
         new = ir.val(old.name, old.dtype, old.shape)
         old.name = next(self._names)
         old.replace_all_uses_with(new, replace_graph_outputs=True)
         identity = ir.node("Identity", [old], outputs=[new])
-        self._model.graph.insert_after(layer.node, identity)
+        self._model.graph.insert_after(node, identity)
         return identity, old
 
-    def _rotate(self, layer: Layer, x: ir.Value, recipe: Recipe) -> ir.Value:
-        node = layer.node
-        if layer.is_conv:
-            # A convolution has a matrix for each block, so it takes the gain along.
-            kernels = (hadamard(recipe.block) * recipe.gain.reshape(-1, 1, recipe.block)).flatten(0, 1)[
-                ..., None, None
-            ]
-            group = len(recipe.gain) // recipe.block
-            return self._add(node, "Conv", x, self._constant(kernels, x.dtype), group=group)
-        shape = self._add(node, "Shape", x, dtype=ir.DataType.INT64)
-        inner = min(recipe.block, NARROW_BLOCK)
-        x = self._add(node, "MatMul", self._reshape(node, x, inner), self._hadamard(inner, x.dtype))
-        if (outer := recipe.block // inner) > 1:
-            x = self._add(
-                node, "MatMul", self._hadamard(outer, x.dtype), self._reshape(node, x, outer, inner)
-            )
-        return self._add(node, "Reshape", x, shape)
+    def _smooth(self, layer: Layer, recipe: Recipe) -> ir.Value:
+        if norm := layer.norm:
+            self._set(norm, 1, constant(norm, 1) * recipe.gain)
+            self._set(norm, 2, constant(norm, 2) * recipe.gain + recipe.shift)
+            return layer.input
+        first = layer.nodes[0]
+        x = self._apply(
+            first, "Mul", layer.input, recipe.gain[:, None, None] if layer.is_conv else recipe.gain
+        )
+        return x if recipe.centre is None else self._apply(first, "Add", x, recipe.shift)
 
-    def _reshape(self, before: ir.Node, x: ir.Value, *last: int) -> ir.Value:
-        return self._add(before, "Reshape", x, self._constant([-1, *last], ir.DataType.INT64))
+    def _peaks(self, before: ir.Node, x: ir.Value, offset: int, scale: float) -> ir.Value:
+        """For each token, the least divisor with which it fits INT8."""
+        last = self._constant([-1], ir.DataType.INT64)
+        above, below = (
+            self._apply(before, "Mul", self._add(before, op, x, last), 1 / (scale * (offset + end)))
+            for op, end in (("ReduceMax", LEVELS), ("ReduceMin", -LEVELS))
+        )
+        return self._apply(before, "Max", self._add(before, "Max", above, below), _LEAST_PEAK)
 
-    def _hadamard(self, size: int, dtype: ir.DataType | None) -> ir.Value:
-        if (size, dtype) not in self._matrices:
-            self._matrices[size, dtype] = self._constant(hadamard(size), dtype)
-        return self._matrices[size, dtype]
+    def _set_weights(self, node: ir.Node, values: Tensor, scales: Tensor) -> None:
+        axis, dtype = int(node.op_type == "MatMul"), node.outputs[0].dtype
+        integers = self._constant(values.movedim(0, axis).contiguous(), ir.DataType.INT8)
+        weight = self._add(
+            node, "DequantizeLinear", integers, *self._scale(scales, dtype), dtype=dtype, axis=axis
+        )
+        node.replace_input_with(1, weight)
 
-    def quantise_input(self, layer: Layer, recipe: Recipe) -> ir.Value | None:
-        """What the layer's source can absorb goes there; the rest becomes nodes. Returns what bypasses."""
-        node, x, source = layer.node, layer.input, layer.source
-        if source.kind == "other" and not layer.is_conv:
-            x = self._apply(node, "Mul", x, recipe.gain)
-        elif source.node is not None and source.kind in ("norm", "scale"):
-            self._set(source.node, 1, constant(source.node, 1) * recipe.gain)
-        if source.node is not None and source.kind == "norm":
-            self._set(source.node, 2, constant(source.node, 2) * recipe.gain + recipe.shift)
-        elif recipe.centre is not None and source.kind != "values":
-            x = self._apply(node, "Add", x, recipe.shift)
-        bypassed = None
-        if recipe.bypass is not None:
-            bypassed = self._apply(node, "MatMul", x, recipe.bypass)
-            x = self._add(node, "Sub", x, self._apply(node, "MatMul", bypassed, recipe.bypass.T.contiguous()))
-        if source.kind != "values":
-            x = self._rotate(layer, x, recipe)
-        node.replace_input_with(0, self._round(node, x, recipe.scale))
-        return bypassed
-
-    def _set_values(self, layer: Layer, values: Tensor, scales: Tensor | None) -> None:
-        if scales is None:
-            self._set(layer.node, 1, values)
-            return
-        dtype, integers = layer.output.dtype, self._constant(values, ir.DataType.INT8)
-        inputs, axis = (integers, *self._scale(scales, dtype)), 0 if layer.is_conv else 1
-        weight = self._add(layer.node, "DequantizeLinear", *inputs, dtype=dtype, axis=axis)
-        layer.node.replace_input_with(1, weight)
-
-    def set_weights(self, layer: Layer, weights: Weights, bypassed: ir.Value | None) -> None:
-        if slot := layer.bias_slot:
+    def _finish(
+        self, node: ir.Node, weights: Weights, lowered: float = 0, peaks: ir.Value | None = None
+    ) -> None:
+        """Gives a product its weights and bias, and undoes what was done to each token."""
+        slot = bias_slot(node)
+        self._set_weights(node, weights.values, weights.scales)
+        end, y = self._reopen(node)
+        if lowered:
+            y = self._apply(end, "Add", y, lowered * weights.values.sum(1) * weights.scales)
+        if peaks is not None:
+            y = self._add(end, "Mul", y, peaks)
+        if slot:
             self._set(*slot, weights.bias)
-        elif weights.bias.any():
-            end, y = self._reopen(layer)
-            end.replace_input_with(0, self._apply(end, "Add", y, weights.bias))
-        if bypassed is not None and weights.bypass is not None:
-            end, y = self._reopen(layer)
-            end.replace_input_with(
-                0, self._add(end, "Add", y, self._apply(end, "MatMul", bypassed, weights.bypass))
-            )
-        self._set_values(layer, weights.values, weights.scales)
+        else:
+            y = self._apply(end, "Add", y, weights.bias)
+        end.replace_input_with(0, y)
 
-    def set_weights_and_round_output(self, layer: Layer, weights: Weights, peaks: Tensor) -> None:
-        """ONNX Runtime has an integer convolution only into INT8. Each channel gets the whole range.
+    def _finish_attention(
+        self, layer: Layer, attention: ir.Node, queries: Weights, keys: Weights, values: Weights
+    ) -> None:
+        """TensorRT copies a product that has a bias or a scale for each output before attention reads it.
 
-        `peaks` are those of the output without its bias, which is added in floating point afterwards.
+        So the keys' scales go to the queries, and their bias changes no softmax. The values get theirs later.
         """
-        assert weights.scales is not None
-        steps = peaks * _OUTPUT_MARGIN / LEVELS
-        if slot := layer.bias_slot:
-            layer.node.resize_inputs(2)
-        end, y = self._reopen(layer)
+        key_scale, value_scale = keys.scales.median(), values.scales.median()
+        self._set_weights(layer.nodes[1], keys.values, key_scale)
+        self._set_weights(layer.nodes[2], values.values, value_scale)
+        ratios = keys.scales / key_scale
+        self._finish(layer.nodes[0], Weights(queries.values, queries.scales * ratios, queries.bias * ratios))
+        end, y = self._reopen(attention)
+        y = self._apply(end, "Mul", y, values.scales / value_scale)
+        end.replace_input_with(0, self._apply(end, "Add", y, values.bias))
+
+    def quantise_products(self, layer: Layer, recipe: Recipe, weights: Sequence[Weights]) -> None:
+        first, attention, x = layer.nodes[0], layer.attention, self._smooth(layer, recipe)
+        if attention is not None and recipe.offset is None:
+            for node in layer.nodes:
+                node.replace_input_with(0, self._round(node, x, recipe.scale))
+            self._finish_attention(layer, attention, *weights)
+            return
+        peaks, lowered = None, (recipe.offset or 0) * recipe.scale
+        if recipe.offset is not None:
+            peaks = self._peaks(first, x, recipe.offset, recipe.scale)
+            x = self._add(first, "Div", x, peaks)
+        if lowered:
+            x = self._apply(first, "Add", x, -lowered)
+        for node, own in zip(layer.nodes, weights, strict=True):
+            node.replace_input_with(0, self._round(node, x, recipe.scale))
+            self._finish(node, own, lowered, peaks)
+
+    def quantise_convolution(self, layer: Layer, recipe: Recipe, weights: Weights, peaks: Tensor) -> None:
+        """`peaks` are those of the output without its bias."""
+        (node,) = layer.nodes
+        node.replace_input_with(0, self._round(node, self._smooth(layer, recipe), recipe.scale))
+        if node.outputs[0].dtype != ir.DataType.FLOAT:
+            self._set_weights(node, weights.values, weights.scales)
+            return
+        # ONNX Runtime has an integer convolution only into INT8. Each channel gets the whole range.
+        steps, biased = peaks * _OUTPUT_MARGIN / LEVELS, bias_slot(node)
+        node.resize_inputs(2)
+        self._set_weights(node, weights.values, weights.scales / steps)
+        end, y = self._reopen(node)
         y = self._apply(end, "Mul", self._round(end, y, 1), steps[:, None, None])
-        end.replace_input_with(0, self._apply(end, "Add", y, weights.bias[:, None, None]) if slot else y)
-        self._set_values(layer, weights.values, weights.scales / steps)
+        end.replace_input_with(0, self._apply(end, "Add", y, weights.bias[:, None, None]) if biased else y)
 
     def save(self, path: Path) -> None:
         RemoveUnusedNodesPass()(self._model)

@@ -1,9 +1,9 @@
 """Rewrites of the weights that leave the function as it is. They run in FP32, before any rounding."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
-from timm.layers import Attention
 from timm.models.edgenext import PositionalEncodingFourier
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
@@ -12,13 +12,17 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from stereonav.config import ModelConfig
 from stereonav.export.merged_mono import merge_mono
+from stereonav.export.merged_vit import RotatedVit
 from stereonav.export.merged_volume import merge_volume
 from stereonav.model.language import Mlp
-from stereonav.model.mono import Mono, MonoVit
+from stereonav.model.layers import InstanceNorm
+from stereonav.model.mono import Mono
+from stereonav.model.vit import SemanticEncoder, StructureEncoder, Vit
 from stereonav.model.volume import CostVolume
 
 # Lets an MLP's output reach a million in FP16. A power of two, so that no weight is rounded by it.
 _HEADROOM = 16.0
+_EPSILON = 1e-5
 
 
 class _Fixed(nn.Module):
@@ -32,22 +36,44 @@ class _Fixed(nn.Module):
         return self.value
 
 
+class _InstanceNorm(nn.Module):
+    """TensorRT's own layer takes a pass to FP32, one for the norm, and one back. This takes two in all.
+
+    It follows a padded convolution without a bias, so even a flat image's variance is not lost in its mean.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        wide = x.float()
+        mean, square = (each.mean((2, 3), keepdim=True) for each in (wide, wide * wide))
+        return ((wide - mean) * torch.rsqrt((square - mean * mean).relu() + _EPSILON)).to(x.dtype)
+
+
+def _rotate(encoder: Any) -> None:
+    encoder.vit = rotated = RotatedVit(encoder.vit)
+    if isinstance(encoder, SemanticEncoder):
+        rotated.hand_over(*encoder.projector[:2])
+    if isinstance(encoder, StructureEncoder):
+        rotated.hand_over(None, encoder.compressor[0])
+    if isinstance(encoder, Mono):
+        rotated.hand_over(encoder.norm, *encoder.projects)
+
+
 @torch.no_grad()
 def fold(module: nn.Module, config: ModelConfig) -> None:
+    for encoder in [each for each in module.modules() if isinstance(getattr(each, "vit", None), Vit)]:
+        _rotate(encoder)
     for parent in list(module.modules()):
         for (name, first), (next_name, second) in pairwise(list(parent.named_children())):
             # A batch norm's variance need not fit FP16, so it may not reach the graph.
             if isinstance(first, _ConvNd) and isinstance(second, _BatchNorm):
                 setattr(parent, name, fuse_conv_bn_eval(first, second, transpose=first.transposed))
                 setattr(parent, next_name, nn.Identity())
+            if isinstance(first, _ConvNd) and isinstance(second, InstanceNorm):
+                first.bias = None
+                setattr(parent, next_name, _InstanceNorm())
         if isinstance(encoding := getattr(parent, "pos_embd", None), PositionalEncodingFourier):
             side = config.camera.size // 8
             parent.pos_embd = _Fixed(encoding((2, side, side)))
-        if isinstance(parent, MonoVit):
-            parent.pos_embed = nn.Parameter(parent.positions(), requires_grad=False)
-        if isinstance(parent, Attention):
-            # The fused form exports with a scale on both queries and keys, which TensorRT 10.7 miscompiles.
-            parent.fused_attn = False  # type: ignore[misc]
         if isinstance(parent, Mlp):
             gate, up = parent.gate_up.weight.chunk(2)
             parent.gate_up.weight = nn.Parameter(torch.cat([gate, up / _HEADROOM]), requires_grad=False)

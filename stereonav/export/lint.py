@@ -26,8 +26,8 @@ KNOWN = (
     | _QUANTISERS
     | _names(
         "Abs AveragePool Cast Clip Constant ConstantOfShape DepthToSpace Erf Exp Expand Floor Gather "
-        "GatherElements Identity LeakyRelu Neg Not Pad Range Reciprocal ReduceMax Relu Reshape Resize Shape "
-        "Sigmoid Slice Softmax Split Squeeze Tanh Tile Transpose Unsqueeze Where"
+        "GatherElements Identity LeakyRelu Neg Not Pad Range Reciprocal ReduceMax ReduceMin Relu Reshape "
+        "Resize Shape Sigmoid Slice Softmax Split Squeeze Tanh Tile Transpose Unsqueeze Where"
     )
 )
 

@@ -34,31 +34,38 @@ def _enlarge_and_mix(enlarge: nn.ConvTranspose2d, mix: nn.Conv2d) -> nn.ConvTran
 
 
 class _ResampledConvolution(nn.Module):
-    """Doubling, a 3×3 convolution and a resampling, without the doubled image.
+    """A 1×1 convolution, doubling, a 3×3 convolution and a resampling, without the doubled image.
 
     For each of the kernel's three rows, all that happens along the height is one matrix. So it is for the
-    columns, and what is left between the two is a 1×1 convolution at the size of the input.
+    columns, and what is left between the two is a convolution over those three rows. The channels stay last,
+    as a GPU keeps them, which saves it three transposes.
     """
 
     down: Tensor
     across: Tensor
+    offset: Tensor
 
-    def __init__(self, convolution: nn.Conv2d, resampling: Tensor) -> None:
+    def __init__(self, mix: nn.Conv2d, output: MonoOutput) -> None:
         super().__init__()
-        doubled, self.side = resampling.shape
-        doubling = F.interpolate(torch.eye(doubled // 2)[None], doubled, mode="linear", align_corners=True)[0]
+        assert isinstance(output.conv, nn.Conv2d) and mix.bias is not None
+        resampling = output.resample.matrix
+        doubled, side = len(resampling), len(resampling) // 2
+        doubling = F.interpolate(torch.eye(side)[None], doubled, mode="linear", align_corners=True)[0]
         taps = F.pad(doubling, (1, 1)).unfold(1, doubled, 1) @ resampling
-        self.register_buffer("down", taps.flatten(1).T.contiguous())
-        self.register_buffer("across", taps.transpose(0, 1).flatten(0, 1))
-        outputs, inputs = convolution.weight.shape[:2]
-        self.weight = nn.Parameter(convolution.weight.movedim(3, 1).reshape(3 * outputs, 3 * inputs, 1, 1))
-        self.bias = convolution.bias
+        self.register_buffer("down", taps.permute(2, 1, 0).flatten(0, 1).contiguous())
+        self.register_buffer("across", taps.flatten(0, 1).T.contiguous())
+        weight = torch.einsum("omyx,mc->xocy", output.conv.weight, mix.weight.flatten(1))
+        self.weight = nn.Parameter(weight.flatten(0, 1)[..., None].contiguous())
+        # The first bias stops at the image's edge, so the two come to a map.
+        offset = output(mix.bias[None, :, None, None].expand(-1, -1, side, side))
+        self.register_buffer("offset", offset[0].permute(1, 2, 0).contiguous())
 
     def forward(self, x: Tensor) -> Tensor:
-        assert self.bias is not None
-        rows = (self.down @ x).reshape(len(x), -1, self.side, x.shape[3])
-        columns = F.conv2d(rows, self.weight).unflatten(1, (-1, 3)).transpose(2, 3).flatten(3)
-        return columns @ self.across + self.bias[:, None, None]
+        images, channels, _, side = x.shape
+        rows = (self.down @ x.permute(0, 2, 3, 1).flatten(2)).unflatten(2, (side, channels))
+        columns = F.conv2d(rows.permute(0, 3, 1, 2), self.weight, stride=(3, 1)).permute(0, 2, 3, 1)
+        pixels = self.across @ columns.reshape(-1, 3 * side, len(self.weight) // 3)
+        return (pixels.unflatten(0, (images, -1)) + self.offset).permute(0, 3, 1, 2)
 
 
 def merge_mono(mono: Mono) -> None:
@@ -69,5 +76,7 @@ def merge_mono(mono: Mono) -> None:
             mono.projects[index] = _widened_by_ones(project)
             mono.resize_layers[index] = _enlarge_and_mix(enlarge, mix)
             mono.scratch[f"layer{index + 1}_rn"] = nn.Identity()
-    assert isinstance(mono.output, MonoOutput) and isinstance(mono.output.conv, nn.Conv2d)
-    mono.output = _ResampledConvolution(mono.output.conv, mono.output.resample.matrix)
+    finest = mono.scratch["refinenet1"]
+    assert isinstance(mono.output, MonoOutput) and isinstance(finest.out_conv, nn.Conv2d)
+    mono.output = _ResampledConvolution(finest.out_conv, mono.output)
+    finest.out_conv = nn.Identity()

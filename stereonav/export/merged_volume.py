@@ -53,11 +53,9 @@ class _Stem(nn.Module):
         own = F.conv2d(F.pad(self.raw.project(left), (0, 0, 0, 0, 0, 1), value=1), self.left, padding=1)
         other = F.conv2d(F.pad(self.raw.project(right), (2 * _REACH, _REACH, 1, 1)), self.right)
         own, other = (each.unflatten(1, (self.channels, -1)) for each in (own, other))
-        return (
-            F.conv3d(self.raw.cosines(left, right), self.cosines, self.bias, padding=1)
-            + own.index_select(2, self.case)
-            + spread(other.transpose(2, 3).flatten(3), self.sheared)
-        )
+        # Added first, the two are written as one volume.
+        images = own.index_select(2, self.case) + spread(other.transpose(2, 3).flatten(3), self.sheared)
+        return F.conv3d(self.raw.cosines(left, right), self.cosines, self.bias, padding=1) + images
 
 
 class _Doubling(nn.Module):
@@ -82,6 +80,15 @@ class _Doubling(nn.Module):
         return woven.reshape(len(x), -1, *(2 * size for size in sizes))[:, :, 1:-1, 1:-1, 1:-1]
 
 
+def _dense(depthwise: nn.Conv3d) -> nn.Conv3d:
+    """TensorRT pads a depthwise layer's channels, in a copy of the volume that costs more than the zeros."""
+    width = depthwise.in_channels
+    dense = nn.Conv3d(width, width, depthwise.kernel_size, depthwise.stride)  # type: ignore[arg-type]
+    dense.weight = nn.Parameter(depthwise.weight * torch.eye(width)[..., None, None, None])
+    dense.bias = depthwise.bias
+    return dense
+
+
 def merge_volume(volume: CostVolume) -> None:
     """After its batch norms are folded."""
     mix, blend = volume.corr_stem[0], volume.corr_stem[1].get_submodule("conv")
@@ -90,5 +97,7 @@ def merge_volume(volume: CostVolume) -> None:
     for name, layer in list(volume.named_modules()):
         if isinstance(layer, nn.ConvTranspose3d):
             volume.set_submodule(name, _Doubling(layer))
+        if isinstance(layer, nn.Conv3d) and layer.groups > 1:
+            volume.set_submodule(name, _dense(layer))
     volume.corr_stem[0] = nn.Identity()
     volume.corr_stem[1].set_submodule("conv", nn.Identity())

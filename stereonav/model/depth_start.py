@@ -82,7 +82,7 @@ class DepthStart(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         own, width, volume = config.depth, config.language.width, config.geometry.volume
-        self.grid, self.margin = config.grid, config.volume_margin
+        self.grid, self.margin, self.channels = config.grid, config.volume_margin, volume
         self.decompressor = nn.Sequential(
             conv(width, 2 * width),
             nn.PixelShuffle(2),
@@ -120,9 +120,11 @@ class DepthStart(nn.Module):
     ) -> tuple[Estimate, Evidence]:
         """`hidden` is the language model's output at the frame's tokens."""
         tokens = hidden.to(filtered.dtype).reshape(filtered.shape[0], self.grid**2, -1)
-        inner = slice(self.margin, self.margin + filtered.shape[3])
+        batch, rows, columns, _ = filtered.shape
+        inner = slice(self.margin, self.margin + columns)
         correction = self.decompressor(as_grid(tokens, self.grid))[:, :, inner, inner]
-        volume = tap("depth.volume", filtered + correction.reshape(filtered.shape))
+        volume = (filtered.permute(0, 3, 1, 2) + correction).reshape(batch, self.channels, -1, rows, columns)
+        volume = tap("depth.volume", volume)
         scores = tap("depth.scores", self.classifier(volume))[:, 0].float()
         levels = torch.arange(scores.shape[1], dtype=scores.dtype, device=scores.device)
         disparity = tap("depth.initial", (scores.softmax(1) * levels[:, None, None]).sum(1, keepdim=True))

@@ -78,7 +78,7 @@ class StereoFeatures(nn.Module):
         )
 
     def forward(self, frames: Tensor) -> Features:
-        pixels = standardise(eyes(frames).flatten(0, 1)).to(self.mono.vit.cls_token.dtype)
+        pixels = standardise(eyes(frames).flatten(0, 1)).to(self.mono.norm.weight.dtype)
         mono = self.mono(pixels)
         e4 = self.stages[0](self.stem(pixels))
         e8 = self.stages[1](e4)

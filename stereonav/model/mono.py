@@ -13,7 +13,6 @@ from stereonav.model.vit import VIT_NORM, Vit
 class MonoVit(Vit):
     def __init__(self, config: MonoConfig, side: int) -> None:
         super().__init__(config.vit, "geometry.mono", config.trained_grid)
-        self.norm = VIT_NORM(config.vit.width)
         self.trained_side, self.side = config.trained_grid, side
 
     def positions(self) -> Tensor:
@@ -36,9 +35,10 @@ class _Unit(nn.Module):
 
 
 class _Refine(nn.Module):
-    def __init__(self, width: int, coarsest: bool) -> None:
+    def __init__(self, width: int, level: int) -> None:
         super().__init__()
-        self.resConfUnit1 = None if coarsest else _Unit(width)
+        self.level = level
+        self.resConfUnit1 = None if level == 4 else _Unit(width)
         self.resConfUnit2 = _Unit(width)
         self.out_conv = conv(width, width, 1)
 
@@ -46,7 +46,7 @@ class _Refine(nn.Module):
         """The result is yet to be doubled: a 1×1 convolution commutes with that, and is cheaper first."""
         if self.resConfUnit1 is not None and coarser is not None:
             grid = double(coarser) + self.resConfUnit1(grid)
-        return self.out_conv(self.resConfUnit2(grid))
+        return self.out_conv(tap(f"geometry.mono.unit{self.level}", self.resConfUnit2(grid)))
 
 
 def _through(side: int, *sizes: int) -> Tensor:
@@ -75,6 +75,7 @@ class Mono(nn.Module):
         super().__init__()
         self.layers, self.side = config.layers, size // config.vit.patch
         self.vit = MonoVit(config, self.side)
+        self.norm = VIT_NORM(config.vit.width)
         finest, fine, _, coarsest = config.projections
         self.projects = nn.ModuleList(conv(config.vit.width, width, 1) for width in config.projections)
         self.resize_layers = nn.ModuleList(
@@ -89,14 +90,14 @@ class Mono(nn.Module):
         self.scratch = nn.ModuleDict()
         for level, width in enumerate(config.projections, 1):
             self.scratch[f"layer{level}_rn"] = conv(width, config.features, bias=False)
-            self.scratch[f"refinenet{level}"] = _Refine(config.features, coarsest=level == 4)
+            self.scratch[f"refinenet{level}"] = _Refine(config.features, level)
 
     def forward(self, pixels: Tensor) -> Tensor:
         wanted = sorted(set(self.layers))
         patches = dict(zip(wanted, self.vit(pixels, wanted), strict=True))
         path = None
         for index in reversed(range(4)):
-            grid = as_grid(self.vit.norm(patches[self.layers[index]]), self.side)
+            grid = as_grid(self.norm(patches[self.layers[index]]), self.side)
             grid = self.scratch[f"layer{index + 1}_rn"](self.resize_layers[index](self.projects[index](grid)))
-            path = tap(f"geometry.mono.refined{index + 1}", self.scratch[f"refinenet{index + 1}"](grid, path))
+            path = self.scratch[f"refinenet{index + 1}"](grid, path)
         return tap("geometry.mono.features", self.output(path))

@@ -21,6 +21,7 @@ _RENAMES = (
     (r"structure\.vit", "DINO.model"),
     (r"structure", "DINO"),
     (r"features\.mono\.vit", _MONO + "pretrained"),
+    (r"features\.mono\.norm", _MONO + "pretrained.norm"),
     (r"features\.mono\.output\.conv", _MONO + "depth_head.scratch.output_conv1"),
     (r"features\.mono", _MONO + "depth_head"),
     (r"features", _STEREO + "feature"),

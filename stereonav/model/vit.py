@@ -35,18 +35,19 @@ class Vit(nn.Module):
     def positions(self) -> Tensor:
         return self.pos_embed
 
-    def forward(self, pixels: Tensor, layers: Sequence[int] = ()) -> list[Tensor]:
-        """From standardised images, the patch tokens after each of `layers`, or else after the last."""
+    def embed(self, pixels: Tensor) -> Tensor:
         x = self.patch_embed(pixels.to(self.cls_token.dtype))
         if self.reg_token is None:
-            x = torch.cat([self.cls_token.expand(x.shape[0], -1, -1), x], 1) + self.positions()
-        else:
-            leading = torch.cat([self.cls_token, self.reg_token], 1)
-            x = torch.cat([leading.expand(x.shape[0], -1, -1), x + self.positions()], 1)
-        tap(f"{self.name}.embedded", x)
+            return torch.cat([self.cls_token.expand(x.shape[0], -1, -1), x], 1) + self.positions()
+        leading = torch.cat([self.cls_token, self.reg_token], 1)
+        return torch.cat([leading.expand(x.shape[0], -1, -1), x + self.positions()], 1)
+
+    def forward(self, pixels: Tensor, layers: Sequence[int] = ()) -> list[Tensor]:
+        """From standardised images, the patch tokens after each of `layers`, or else after the last."""
+        x = self.embed(pixels)
         outputs = []
         for index, block in enumerate(self.blocks):
-            x = tap(f"{self.name}.block{index}", block(x))
+            x = block(x)
             if index in (layers or [len(self.blocks) - 1]):
                 outputs.append(x[:, self.leading :])
         return outputs
@@ -112,5 +113,5 @@ class StructureEncoder(nn.Module):
     def forward(self, frames: Tensor) -> Tensor:
         pixels = tap("structure.input", standardise(F.pad(eyes(frames)[:, 0], (self.border,) * 4)))
         (patches,) = self.vit(pixels)
-        grid = tap("structure.grid", as_grid(patches, self.side))
-        return tap("structure.tokens", self.token_norm(as_tokens(self.compressor(grid))))
+        grid = self.compressor(as_grid(patches, self.side))
+        return tap("structure.tokens", self.token_norm(as_tokens(grid)))

@@ -87,7 +87,7 @@ class CostVolume(nn.Module):
             conv(width, width, stride=2),
         )
         self.compressor = nn.Sequential(
-            nn.Flatten(1, 2),
+            nn.Identity(),  # The checkpoint numbers the layers from 1.
             *(
                 layer
                 for stage in stages
@@ -99,8 +99,12 @@ class CostVolume(nn.Module):
     def forward(
         self, left4: Tensor, right4: Tensor, left8: Tensor, left16: Tensor, left32: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The geometry tokens, and the filtered volume that depth starts from."""
+        """The geometry tokens, and the filtered volume that depth starts from.
+
+        That is rows × columns × (channels · disparities), as a GPU's compressor reads it, so it is made once.
+        """
         stem = tap("geometry.volume.stem", self.corr_stem(self.raw(left4, right4)))
         gated = tap("geometry.volume.gated", self.corr_feature_att(stem, left4))
-        filtered = tap("geometry.volume.filtered", self.cost_agg(gated, left8, left16, left32))
-        return tap("geometry.tokens", self.token_norm(as_tokens(self.compressor(filtered)))), filtered
+        filtered = self.cost_agg(gated, left8, left16, left32).permute(0, 3, 4, 1, 2).flatten(3)
+        grid = self.compressor(filtered.permute(0, 3, 1, 2))
+        return tap("geometry.tokens", self.token_norm(as_tokens(grid))), filtered

@@ -51,13 +51,14 @@ def test_the_report_describes_the_bundle(calibration):
 def test_what_can_fold_is_found_in_the_exported_graphs(tiny_bundle, floats):
     bundle = Bundle(tiny_bundle)
 
-    def sources(name):
-        model = ir.load(bundle.root / bundle.graphs(floats)[name].file)
-        return [layer.source.kind for layer in find_layers(model, coverage(bundle.config))]
+    def kinds(name):
+        layers = find_layers(ir.load(bundle.root / bundle.graphs(floats)[name].file), coverage(bundle.config))
+        return [(len(layer.nodes), bool(layer.norm), bool(layer.attention)) for layer in layers]
 
+    plain = 1, False, False
     for name in ("semantic", "structure", "features"):
-        assert sources(name)[:4] == ["norm", "values", "norm", "other"]
-    assert sources("decoder1") == ["other"] * 7
+        assert kinds(name)[:4] == [(3, True, True), plain, (1, True, False), plain]
+    assert kinds("decoder1") == [*[plain] * 4, (3, False, False)]
 
 
 def test_bad_input_is_refused_before_any_work_and_changes_nothing(calibrated, footage, tmp_path):

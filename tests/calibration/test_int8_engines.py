@@ -10,10 +10,7 @@ import pytest
 import torch
 
 from stereonav.benchmarks import ceiling
-from stereonav.bundle import Bundle, Check
-from stereonav.calibration import recipe
-from stereonav.calibration.mix import coverage
-from stereonav.calibration.quantiser import Quantiser
+from stereonav.bundle import Bundle
 from stereonav.engines import autotune
 from stereonav.engines.build import build
 from stereonav.engines.loading import open_engines
@@ -24,7 +21,7 @@ from stereonav.policy.policy import Policy
 from stereonav.runtime.episodes import open_episode
 from tests.calibration.footage import INSTRUCTION
 from tests.engines.fakes import tensorrt_from
-from tests.engines.test_real_builder import FUSED_ATTENTION, build_all, with_attention
+from tests.engines.test_real_builder import build_all, with_attention
 from tests.manifests import changed
 
 needs_builder = pytest.mark.skipif(not find_spec("tensorrt_rtx"), reason="needs tensorrt-rtx (x86-64 only)")
@@ -142,29 +139,3 @@ def test_nvidias_builder_takes_every_full_size_graph(tmp_path):
     graphs = bundle.graphs("int8").values()
     assert sum((bundle.root / graph.weights_file).stat().st_size for graph in graphs) <= 3.8e9
     assert fused_by_nvidia(bundle, tmp_path) >= with_attention(bundle)
-
-
-@needs_builder
-@pytest.mark.slow
-def test_a_bypass_and_a_wide_rotation_run_and_build_in_fp16(tiny_bundle, tmp_path, monkeypatch):
-    # Seeded weights have no huge tokens, so the optional steps are made to look cheap.
-    monkeypatch.setattr(recipe, "_WORTH_A_NODE", 0.5)
-    bundle = Bundle(tiny_bundle)
-    fp32, fp16 = (bundle.graphs(floats)["decoder3"] for floats in ("fp32", "fp16"))
-    check, quantiser = (
-        Check.load(bundle.root, fp32),
-        Quantiser(bundle.root / fp32.file, coverage(bundle.config)),
-    )
-    quantiser.watch(
-        Program(bundle.root / fp32.file), {k: torch.from_numpy(x) for k, x in check.inputs.items()}
-    )
-    assert any(each.bypass is not None and each.block > recipe.NARROW_BLOCK for each in quantiser.recipes)
-    quantiser.write(range(len(quantiser.layers)), {bundle.root / fp16.file: tmp_path / fp16.file})
-    inputs = {name: torch.from_numpy(x) for name, x in Check.load(bundle.root, fp16).inputs.items()}
-    hidden = Program(tmp_path / fp16.file).run(inputs)["hidden"].numpy()
-    assert relative_error(Check.sample(hidden), check.expected["hidden"]) < 0.05
-    with tensorrt_from("rtx"):
-        from stereonav.engines.trt.process import compiled
-
-        with compiled(tmp_path, fp16, {}) as plan:
-            assert FUSED_ATTENTION in plan.read_bytes()

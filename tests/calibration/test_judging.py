@@ -3,7 +3,7 @@ import pytest
 
 from stereonav.actions import Action
 from stereonav.calibration.judge import compare_actions, depth_error
-from stereonav.calibration.mix import narrowed
+from stereonav.calibration.mix import default, narrowed
 from stereonav.calibration.report import BUDGET
 from stereonav.config import ModelConfig
 from stereonav.policy.decision import Decision
@@ -31,6 +31,10 @@ def test_not_a_number_misses_the_budget():
     assert not BUDGET.misses(BUDGET)
     for name, _ in BUDGET:
         assert BUDGET.model_copy(update={name: np.nan}).misses(BUDGET) == [name]
+
+
+def test_the_default_mix_leaves_out_a_large_error_only_if_it_reaches_the_stream():
+    assert default(errors=[0.015, 0.04, 0.04], harms=[0.015, 0.004, 0.02]) == {0, 1}
 
 
 def test_only_the_graph_that_is_over_its_budget_loses_its_worst_layer():

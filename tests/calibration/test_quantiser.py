@@ -10,7 +10,7 @@ import pytest
 import torch
 from onnx import helper, numpy_helper
 
-from stereonav.bundle import Graph, Quantised, Tensor
+from stereonav.bundle import Bundle, Check, Graph, Quantised, Tensor
 from stereonav.calibration.layers import Coverage
 from stereonav.calibration.quantiser import Quantiser
 from stereonav.calibration.statistics import Statistics
@@ -119,11 +119,12 @@ def test_nvidias_builder_takes_a_convolution(tmp_path):
             assert plan.stat().st_size > 9 * WIDTH**2
 
 
-def test_clipping_on_new_data_counts_against_the_layer(case):
+def test_clipping_on_new_data_counts_against_the_layer(tmp_path):
+    case = Case(tmp_path, "Conv")
     x = torch.from_numpy(activations(case.op, 9))
     case.quantiser.audit(case.program, {"x": x})
     assert case.quantiser.errors[0] == pytest.approx(case.quantiser.recipes[0].error, rel=0.05)
-    case.quantiser.audit(case.program, {"x": 6 * x})
+    case.quantiser.audit(case.program, {"x": 12 * x})
     assert case.quantiser.errors[0] > 10 * case.quantiser.recipes[0].error
 
 
@@ -148,23 +149,34 @@ def narrowing(root, seen, unseen):
     return quantiser.recipes[0], Program(target).run({"x": unseen})["y"].numpy(), unseen.numpy() @ weight
 
 
-def test_huge_tokens_bypass_a_narrowing_layer(tmp_path):
-    random = np.random.default_rng(0)
-    # Each token lives in a few channels, which only a wide rotation evens out.
-    awake = random.random((2, 4000, 512)) < 0.005
-    seen, unseen = torch.from_numpy(random.normal(size=awake.shape) * (0.3 + 10 * awake)).float()
-    seen[0] = unseen[0] = torch.from_numpy(100 * random.normal(size=512))
-    recipe, ours, exact = narrowing(tmp_path, seen, unseen)
-    assert recipe.bypass is not None and recipe.block == 512
-    assert relative_error(ours[0], exact[0]) < 0.01 and relative_error(ours[1:], exact[1:]) < 0.05
-
-
-def test_a_narrowing_layer_has_room_for_a_channel_that_wakes_later(tmp_path):
+def test_a_huge_token_neither_clips_nor_coarsens_the_others(tmp_path):
     seen, unseen = torch.randn(2, 500, 512, generator=torch.Generator().manual_seed(0))
-    unseen[:, 7] = 150
-    recipe, ours, exact = narrowing(tmp_path, seen, unseen)
-    assert recipe.bypass is None and recipe.block == 128
+    unseen[0] *= 1000
+    unseen[1, 7] = 150
+    unseen[2] = 0
+    _, ours, exact = narrowing(tmp_path, seen, unseen)
+    assert relative_error(ours[0], exact[0]) < 0.02 and relative_error(ours[3:], exact[3:]) < 0.02
+    assert relative_error(ours[1], exact[1]) < 0.06 and np.abs(ours[2]).max() < 0.1
+
+
+def test_what_follows_a_gelu_gets_the_negative_half_of_the_range_too(tmp_path):
+    inputs = 3 * torch.randn(2, 500, 512, generator=torch.Generator().manual_seed(0)) - 4
+    recipe, ours, exact = narrowing(tmp_path, *torch.nn.functional.gelu(inputs))
+    assert recipe.offset >= 96 and recipe.centre is None
     assert relative_error(ours, exact) < 0.02
+
+
+def test_attention_reads_its_keys_and_values_without_a_bias_or_a_scale_for_each(tiny_bundle, tmp_path):
+    graph = Bundle(tiny_bundle).graphs("fp32")["semantic"]
+    check, source, target = Check.load(tiny_bundle, graph), tiny_bundle / graph.file, tmp_path / "int8.onnx"
+    quantiser, inputs = Quantiser(source, EVERYTHING), {"frame": torch.from_numpy(check.inputs["frame"])}
+    quantiser.watch(Program(source), inputs)
+    quantiser.write([0], {source: target})
+    products = [node for node in ir.load(target).graph if node.op_type == "MatMul"][:3]
+    assert [node.inputs[1].producer().inputs[1].const_value.size for node in products] == [WIDTH, 1, 1]
+    assert [node.outputs[0].consumers()[0].op_type for node in products[1:]] == ["Reshape"] * 2
+    tokens = Program(target).run(inputs)["semantic"].numpy()
+    assert 1e-4 < relative_error(Check.sample(tokens), check.expected["semantic"]) < 0.02
 
 
 def test_a_quiet_branch_does_less_harm_than_a_loud_one(tmp_path):
@@ -186,7 +198,6 @@ def test_a_quiet_branch_does_less_harm_than_a_loud_one(tmp_path):
         {"x": torch.tensor(random.normal(size=(500, WIDTH))).float()},
     )
     quantiser.watch(Program(path), inputs)
-    quantiser.audit(Program(path), inputs)
     # A branch of size g joins a stream of size 1, which makes it hypot(1, g).
     assert np.divide(quantiser.harms, quantiser.errors) == pytest.approx([0.1, 0.1, 0.6, 0.6], rel=0.05)
 
@@ -220,12 +231,11 @@ def test_the_lint_knows_what_tensorrt_refuses(tmp_path, index, values, problem):
     assert any(problem in line for line in lint(model))
 
 
-def test_statistics_keep_a_rare_token_in_bounded_memory():
+def test_statistics_keep_a_rare_peak_in_bounded_memory():
     seen, rows = Statistics(8), torch.randn(50, 100, 8, generator=torch.Generator().manual_seed(0)) + 5
     rows[3, 7, 2] = 500
     for batch in rows:
         seen.add(batch)
-    assert len(seen.extremes) == 64 and seen.extremes.max() == seen.high.max() == 500
+    assert len(seen.sample) == 128 and seen.high.max() == 500
     assert torch.allclose(seen.mean, rows.mean((0, 1)))
-    assert torch.allclose(seen.deviation, rows.std((0, 1)), rtol=0.03)
     assert seen.typical.max() < 1.5

@@ -13,6 +13,7 @@ from matplotlib.image import imread
 from skimage import data
 
 from stereonav.bundle import Quantised
+from stereonav.calibration import mix
 from stereonav.calibration.layers import Coverage
 from stereonav.calibration.quantiser import Quantiser
 from stereonav.engines.backends import open_backend
@@ -72,6 +73,10 @@ def frames(names):
     return [{"frame": real_models.photograph((own.get(name) or getattr(data, name))())} for name in names]
 
 
+def default(quantiser):
+    return mix.default(quantiser.errors, quantiser.harms)
+
+
 def two_thirds(quantiser):
     """The layers that the search would give up last, until they hold that much of the linear work."""
     ranked = sorted(range(len(quantiser.layers)), key=quantiser.harms.__getitem__)
@@ -82,14 +87,15 @@ def two_thirds(quantiser):
 def dino_cosines(root, graph):
     """For each mix, its share of the linear work and the fresh photographs' mean token cosine."""
     quantiser = watched(root, graph, frames(CALIBRATION), frames(TUNING))
-    inputs = frames(FRESH + TUNING)
+    inputs = frames(FRESH)
     expected = outputs(root, graph, inputs, "patches")
     everything = range(len(quantiser.layers))
-    assert len(everything) == 4 * real_models.CONFIG.structure.vit.depth
+    # Without the compressor to undo the rotation, one more product does.
+    assert len(everything) == 4 * real_models.CONFIG.structure.vit.depth + 1
     results = {}
-    for name, layers in {"all": everything, "two thirds": two_thirds(quantiser)}.items():
+    for name, layers in {"default": default(quantiser), "two thirds": two_thirds(quantiser)}.items():
         with in_int8(root, graph, quantiser, layers) as int8:
-            pairs = zip(FRESH + TUNING, outputs(root, int8, inputs, "patches"), expected, strict=True)
+            pairs = zip(FRESH, outputs(root, int8, inputs, "patches"), expected, strict=True)
         cosines = {key: float(torch.cosine_similarity(*pair, dim=-1).mean()) for key, *pair in pairs}
         share, fresh = quantiser.work(layers) / quantiser.work(everything), fmean(map(cosines.get, FRESH))
         each = ", ".join(f"{key} {cosine:.5f}" for key, cosine in cosines.items())
@@ -105,9 +111,9 @@ def dino(tmp_path_factory):
     return dino_cosines(root, graph)
 
 
-def test_the_structure_encoder_holds_with_every_linear_layer_in_int8(dino):
-    share, cosine = dino["all"]
-    assert share == 1 and cosine >= 0.995
+def test_the_structure_encoder_holds_with_the_default_mix(dino):
+    share, cosine = dino["default"]
+    assert share >= 0.9 and cosine >= 0.995
 
 
 def test_the_structure_encoder_holds_closely_with_two_thirds_in_int8(dino):
@@ -142,12 +148,18 @@ def smol_agreement(root, graphs, table, cache, encode):
     read(graphs, SEEN, watch)
     with ExitStack() as stack:
         int8 = [
-            stack.enter_context(in_int8(root, graph, each, range(len(each.layers))))
+            stack.enter_context(in_int8(root, graph, each, default(each)))
             for graph, each in zip(graphs, quantisers.values(), strict=True)
         ]
         p, q = log_probabilities(graphs), log_probabilities(int8)
     agreement, divergence = (p.argmax(1) == q.argmax(1)).float().mean(), (p.exp() * (p - q)).sum(1).mean()
-    print(f"{len(p)} tokens: top-1 agreement {agreement:.1%}, KL {divergence:.4f}", flush=True)
+    kept, every = (
+        sum(each.work(choose(each)) for each in quantisers.values())
+        for choose in (default, lambda each: range(len(each.layers)))
+    )
+    print(
+        f"{kept / every:.1%} of the linear work; {len(p)} tokens: {agreement:.1%} agree, KL {divergence:.4f}"
+    )
     return agreement, divergence
 
 

@@ -111,12 +111,9 @@ def test_attention_never_scales_its_keys(tiny_bundle, precision):
     graphs = Bundle(tiny_bundle).graphs(precision)
     for name in ("semantic", "structure", "features"):
         nodes = ir.load(tiny_bundle / graphs[name].file).graph
-        scaled = {
-            tuple(getattr(value.producer(), "op_type", None) == "Mul" for value in node.inputs)
-            for node in nodes
-            if node.op_type == "MatMul"
-        }
-        assert (True, False) in scaled and (True, True) not in scaled, name
+        # The scale is in the queries' weights.
+        scores = next(node for node in nodes if node.op_type == "Softmax").inputs[0].producer()
+        assert [node.op_type for node in (scores, *scores.predecessors())] == ["MatMul", *["Transpose"] * 2]
     # The decoder's keys reach their product straight from the cache.
     keys = {value.name: value for value in ir.load(tiny_bundle / graphs["decoder1"].file).graph.inputs}[
         "keys"

@@ -36,7 +36,7 @@ def test_dinov2_survives_fp16(tmp_path):
     frame = real.photograph(data.stereo_motorcycle()[0])
     (graph,), expected = real.export_dino(tmp_path, frame, ["fp16"])
     outputs, peaks = run_watching(tmp_path / graph.file, {"frame": frame})
-    stream = [peak for name, peak in peaks.items() if name.startswith("structure.block")]
+    stream = [peak for name, peak in peaks.items() if name.startswith("structure.rotated.block")]
     peak = max(size for size, _ in stream)
     cosines = F.cosine_similarity(outputs["patches"].float(), expected, dim=-1)
     error = float((outputs["patches"] - expected).norm() / expected.norm())

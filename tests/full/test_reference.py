@@ -47,6 +47,7 @@ def decide(policy, watching, expected):
         pytest.param("onnxruntime", "fp32", 1, marks=pytest.mark.slow, id="step0"),
         pytest.param("onnxruntime", "fp32", 4, marks=pytest.mark.full, id="onnxruntime-fp32"),
         pytest.param("onnxruntime", "fp16", 4, marks=pytest.mark.full, id="onnxruntime-fp16"),
+        pytest.param("torch", "fp32", 4, marks=pytest.mark.full, id="torch-fp32"),
         pytest.param("torch", "fp16", 4, marks=pytest.mark.full, id="torch-fp16"),
     ],
 )

@@ -1,6 +1,8 @@
 """A back end that runs a bundle's own graphs as the policy asks, and compares what it sees with the taps."""
 
+import re
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 import onnx
@@ -10,8 +12,9 @@ from stereonav.bundle import Tensor
 from stereonav.config import GeometryConfig, LanguageConfig
 from stereonav.engines.interface import Call
 from stereonav.engines.verify import compute
+from stereonav.export.orthogonal import rotation_about_ones
 from stereonav.export.rotation import unrotate
-from stereonav.model.layers import double
+from stereonav.model.layers import as_grid, double
 from stereonav.model.volume import RawVolume
 from tests.reference import reference
 
@@ -23,17 +26,46 @@ ALIASES = {
     "semantic": "semantic.tokens",
     "structure": "structure.tokens",
     "geometry": "geometry.tokens",
-    "filtered": "geometry.volume.filtered",
     "disparity": "depth.initial",
     "next_hidden4": "depth.gru.hidden4",
     "geometry.features32": "geometry.edgenext32",
 }
-# The graphs stop before the last step to these taps: the value that they do hold, and the tap.
-BEFORE_DOUBLING = {f"geometry.mono.refined{level}": f"geometry.mono.path{level}" for level in (1, 4)}
-INNER_SHAPES = SHAPES | {
-    name: (*SHAPES[tap][:2], *(side // 2 for side in SHAPES[tap][2:]))
-    for name, tap in BEFORE_DOUBLING.items()
-}
+MONO_HEAD = "FoundationStereo.model.feature.dino.depth_anything.depth_head.scratch"
+
+
+def unrotated(shape, stream):
+    images, tokens, width = shape
+    return (stream.reshape(tokens, images, width) @ rotation_about_ones(width).T).transpose(0, 1)
+
+
+def structure_grid(stream):
+    return as_grid(unrotated(SHAPES["structure.block0"], stream)[:, 5:], 37)
+
+
+def mono_path(level, x):
+    constants = (
+        reference.tensor(f"{MONO_HEAD}.refinenet{level}.out_conv.{name}") for name in ("weight", "bias")
+    )
+    return double(torch.conv2d(x, *(each.float() for each in constants)))
+
+
+def other_forms():
+    """For a value of the graphs: its shape, the tap that follows from it, and how."""
+    for tap, shape in SHAPES.items():
+        if match := re.fullmatch(r"(semantic|structure|geometry\.mono)\.(embedded|block\d+)", tap):
+            stream = (1, shape[0] * shape[1], shape[2])
+            yield f"{match[1]}.rotated.{match[2]}", (stream, tap, partial(unrotated, shape))
+    yield "structure.rotated.block22", (SHAPES["structure.block0"], "structure.grid", structure_grid)
+    for level in (1, 4):
+        images, channels, side, _ = SHAPES[tap := f"geometry.mono.path{level}"]
+        shape = (images, channels, side // 2, side // 2)
+        yield f"geometry.mono.unit{level}", (shape, tap, partial(mono_path, level))
+    tap = "geometry.volume.filtered"
+    yield "filtered", (None, tap, lambda x: x.permute(0, 3, 1, 2).reshape(SHAPES["geometry.volume.filtered"]))
+
+
+OTHER_FORMS = dict(other_forms())
+INNER_SHAPES = SHAPES | {name: shape for name, (shape, _, _) in OTHER_FORMS.items() if shape}
 
 
 def raw_volume(left, right):
@@ -90,8 +122,9 @@ class Watching:
         for name in graph.outputs:
             for tap in {name, ALIASES.get(name)} & SHAPES.keys() - self.errors.keys():
                 self.compare(tap, tensors[name].read())
-            if (tap := BEFORE_DOUBLING.get(name)) and tap not in self.errors:
-                self.compare(tap, double(torch.from_numpy(tensors[name].read())).numpy())
+            if name in OTHER_FORMS and OTHER_FORMS[name][1] not in self.errors:
+                _, tap, restore = OTHER_FORMS[name]
+                self.compare(tap, restore(torch.from_numpy(tensors[name].read()).float()).numpy())
         if "right4" in graph.outputs and "geometry.volume.raw" not in self.errors:
             self.compare("geometry.volume.raw", raw_volume(tensors["left4"].read(), tensors["right4"].read()))
 

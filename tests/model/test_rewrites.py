@@ -7,12 +7,14 @@ from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
 from stereonav.export.folding import fold
+from stereonav.export.rotation import rotate_language, unrotate
 from stereonav.model.checkpoint import Checkpoint
 from stereonav.model.depth_refine import _look_up
 from stereonav.model.depth_start import _table
-from stereonav.model.language import Mlp
+from stereonav.model.features import StereoFeatures
+from stereonav.model.language import LanguageModel, Mlp
 from stereonav.model.mono import Mono
-from stereonav.model.vit import UnevenMaxPool
+from stereonav.model.vit import SemanticEncoder, StructureEncoder, UnevenMaxPool
 from stereonav.model.volume import CostVolume, RawVolume, _MarginConv
 from tests.tiny import TINY
 
@@ -50,6 +52,31 @@ def test_the_cost_volume():
 def operations(module, *inputs):
     with FlopCounterMode(display=False) as counter:
         return module(*inputs), counter.get_total_flops()
+
+
+def unsettled(module):
+    """No gain or bias keeps its neutral value."""
+    for parameter in module.parameters():
+        parameter.add_(torch.randn_like(parameter), alpha=0.2 if parameter.ndim == 1 else 0.02)
+    return module.eval()
+
+
+@pytest.mark.parametrize("encoder", [SemanticEncoder, StructureEncoder, StereoFeatures])
+def test_an_encoder_with_a_rotated_stream(encoder):
+    module, frames = unsettled(encoder(TINY)), torch.randint(0, 256, (2, 64, 64, 3), dtype=torch.uint8)
+    frames[0] = 200  # A flat image is the hardest for an instance norm.
+    expected = module(frames)
+    fold(module, TINY)
+    torch.testing.assert_close(module(frames), expected, atol=2e-4, rtol=1e-4)
+
+
+def test_the_language_model_with_a_rotated_stream():
+    model, x = unsettled(LanguageModel(TINY.language)), torch.randn(1, 9, 64)
+    expected, _ = model(x)
+    rotate_language(model)
+    torch.testing.assert_close(model(x)[0], expected, atol=1e-5, rtol=1e-4)
+    loud = model.enter(torch.eye(64))
+    assert loud.abs().max() < 0.26 and np.allclose(unrotate(loud.numpy()), np.eye(64), atol=1e-6)
 
 
 def test_the_merged_monocular_head():

@@ -52,6 +52,7 @@ _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "ReduceL2": lambda x, dim, keepdim: torch.linalg.vector_norm(x, dim=dim, keepdim=keepdim),
     "ReduceMax": torch.amax,
     "ReduceMean": torch.mean,
+    "ReduceMin": torch.amin,
     "ReduceSum": torch.sum,
 }
 
