@@ -63,6 +63,23 @@ def test_a_stored_int8_bundle_decides_as_it_did(tmp_path):
     assert decision.disparity.mean() == pytest.approx(18.31, rel=5e-3)
 
 
+@pytest.mark.parametrize(
+    ("precision", "forward"),
+    [
+        ("fp32", [0.4834, 0.5259, 0.4210, 0.4966]),
+        ("fp16", [0.4835, 0.5257, 0.4211, 0.4963]),
+        ("int8", [0.4803, 0.5262, 0.4239, 0.4978]),
+    ],
+)
+def test_a_stored_bundle_of_format_3_decides_as_it_did(tmp_path, precision, forward):
+    shutil.unpack_archive(Path(__file__).with_name("bundle_format_3.tar.xz"), tmp_path)
+    with Policy(tmp_path / "bundle", "Go to the door.", backend="onnxruntime", precision=precision) as policy:
+        decision = decide(policy)
+    assert (policy.bundle.manifest.format, decision.actions) == (3, [Action.FORWARD] * 4)
+    np.testing.assert_allclose(decision.probabilities[:, Action.FORWARD], forward, atol=3e-3)
+    assert decision.disparity.mean() == pytest.approx(11.95, rel=5e-3)
+
+
 @pytest.mark.slow
 def test_a_stored_bundle_can_be_calibrated_and_benchmarked(tmp_path):
     root, footage = stored_int8(tmp_path), write_episode(tmp_path / "episode", 13)
