@@ -16,6 +16,7 @@ from tqdm import tqdm
 from stereonav.benchmarks.cost_model import PricedKernel, price
 from stereonav.benchmarks.episode import Episode
 from stereonav.bundle import TOKENIZER, Axis, Bundle, Graph, Precision
+from stereonav.engines import wire
 from stereonav.errors import InputError, StereoNavError
 from stereonav.policy.history import ENCODING, PREFILL
 from stereonav.policy.prompt import Prompt
@@ -119,8 +120,14 @@ def estimate(bundle: Bundle, precision: Precision) -> Estimate:
         runs += [(_DECIDING, graph, graph.axes), (_SECOND_PASS, graph, short)]
         runs += [(_PREFILLING, graph, axes) for axes in prefill]
     stages: dict[str, list[PricedKernel]] = {}
+    compiled: dict[tuple[object, ...], list[PricedKernel]] = {}
     for stage, graph, axes in tqdm(runs, "compiling", leave=False, unit="graph", disable=None):
-        stages.setdefault(stage, []).extend(compile_kernels(bundle.root, graph, axes))
+        # Most of the decoder's graphs differ only in their weights' values.
+        size = bundle.manifest.files[graph.weights_file].size
+        form = stage, size, *wire.operators((bundle.root / graph.file).read_bytes())
+        if form not in compiled:
+            compiled[form] = compile_kernels(bundle.root, graph, axes)
+        stages.setdefault(stage, []).extend(compiled[form])
     prompt = Prompt(config, (bundle.root / TOKENIZER).read_text(encoding="utf-8"), bundle.manifest.prompt)
     _, miss = Shapes.of(graphs["decoder0"], prompt, config.plan).bucket_for(USUAL_INSTRUCTION_TOKENS)
     return Estimate(stages, miss, Episode(config).mean)

@@ -61,9 +61,9 @@ def _replaced(data: bytes, value: int | bytes, *path: int) -> bytes:
     return message(*[(key, value if key == path[0] else old) for key, old in _fields(data)])
 
 
-def operators(model: bytes) -> set[str]:
+def operators(model: bytes) -> list[str]:
     nodes = _all(_all(model, _GRAPH)[0], _NODE)
-    return {_all(node, _OPERATOR)[0].decode() for node in nodes}
+    return [_all(node, _OPERATOR)[0].decode() for node in nodes]
 
 
 def _cast(source: bytes, target: bytes, dtype: str) -> Field:
