@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from stereonav.cli import COMMANDS, main
-from stereonav.runtime.recording import Recorder
+from stereonav.runtime.episodes.recorder import Recorder
 from tests.reference import reference
 
 

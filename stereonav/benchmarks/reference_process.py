@@ -17,7 +17,7 @@ import numpy as np
 from stereonav.benchmarks.results import Reference, Times
 from stereonav.benchmarks.timeline import Span, Timeline
 from stereonav.config import ModelConfig
-from stereonav.devices.crew import describe_exit
+from stereonav.devices.host.process_group import describe_exit
 from stereonav.errors import StereoNavError
 
 MOST_RUNS = 10

@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
     from stereonav.benchmarks.plot import plot
     from stereonav.benchmarks.report import as_text
     from stereonav.files import replacing, require_writable
-    from stereonav.runtime.recording import new_folder
+    from stereonav.runtime.episodes.recorder import new_folder
 
     if arguments.budget > _LONGEST_BUDGET:
         raise InputError(f"--budget is in seconds, and {_LONGEST_BUDGET} at most")

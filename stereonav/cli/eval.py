@@ -56,7 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from stereonav.files import require_writable
     from stereonav.policy.policy import Policy
-    from stereonav.runtime.recording import new_folder
+    from stereonav.runtime.episodes.recorder import new_folder
 
     bundle, trial = open_bundle(arguments.bundle), _trial(arguments)
     if arguments.compare:

@@ -8,23 +8,23 @@ import termios
 from contextlib import ExitStack
 
 from stereonav.cli.options import open_bundle
-from stereonav.devices.rig import open_rig
+from stereonav.devices.hardware import open_devices
 from stereonav.errors import InputError, StereoNavError
 from stereonav.files import require_writable
 from stereonav.policy.policy import Policy
 from stereonav.runtime.clocks import RealClock
 from stereonav.runtime.command import MAX_METRES, parse_command
+from stereonav.runtime.episodes.recorder import new_folder, recorder_for
 from stereonav.runtime.events import Ended
-from stereonav.runtime.frames import camera_crop
 from stereonav.runtime.guard import ObstacleGuard
 from stereonav.runtime.interfaces import Camera, Clock, Pose, Robot
 from stereonav.runtime.navigator import Navigator
+from stereonav.runtime.navigator.frames import camera_crop
+from stereonav.runtime.navigator.progress import Progress
 from stereonav.runtime.poses import compose
-from stereonav.runtime.progress import Progress
-from stereonav.runtime.recording import new_folder, recorder_for
 from stereonav.runtime.safety import SafeRobot, require_ready
+from stereonav.runtime.safety.signals import on_stop_signals
 from stereonav.runtime.settings import load_settings
-from stereonav.runtime.signals import on_stop_signals
 from stereonav.runtime.thinking import ORIN_NX, Costs
 from stereonav.sim.render import ZED_MINI, training_calibration
 from stereonav.sim.rooms import make_room
@@ -79,7 +79,7 @@ class Mission:
                 policy.close()
 
     def _on_g1(self, policy: Policy, stack: ExitStack) -> Navigator:
-        robot, camera = stack.enter_context(open_rig(self._settings))
+        robot, camera = stack.enter_context(open_devices(self._settings))
         if not self._settings.guard.enabled:
             log.warning("The obstacle guard is switched off in the settings.")
         return self._confirmed(policy, robot, camera, RealClock(), None, self._settings.guard.enabled)

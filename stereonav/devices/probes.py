@@ -4,11 +4,11 @@ import subprocess
 import sys
 import time
 
-from stereonav.devices.camera import ZedCamera
-from stereonav.devices.crew import START_SECONDS, Crew, child_environment, describe_exit
-from stereonav.devices.g1 import G1
-from stereonav.devices.rig import with_interface
+from stereonav.devices.g1.robot import G1
+from stereonav.devices.hardware import with_interface
+from stereonav.devices.host.process_group import START_SECONDS, ProcessGroup, child_environment, describe_exit
 from stereonav.devices.sdks import REFUSED
+from stereonav.devices.zed.camera import ZedCamera
 from stereonav.errors import InputError, StereoNavError
 from stereonav.runtime.interfaces import Fault
 from stereonav.runtime.safety import require_ready
@@ -54,8 +54,8 @@ def zed_sdk() -> str:
 
 
 def camera(settings: Settings) -> str:
-    with Crew(settings) as crew:
-        zed = ZedCamera(crew)
+    with ProcessGroup(settings) as processes:
+        zed = ZedCamera(processes)
         zed.wait_until_ready()
     c = zed.calibration
     return f"{c.width}×{c.height} per eye, fx {c.fx:.0f}, baseline {1000 * c.baseline:.0f} mm"
@@ -65,8 +65,8 @@ def robot(settings: Settings) -> str:
     """Joins the robot's DDS domain, but only on an interface that the user has named."""
     if settings.robot.interface is None:
         raise InputError("name the robot's network interface with --interface")
-    with Crew(with_interface(settings)) as crew:
-        g1 = G1(crew)
+    with ProcessGroup(with_interface(settings)) as processes:
+        g1 = G1(processes)
         facts = g1.wait_until_ready().facts
         line = f"G1 on {settings.robot.interface}, service {facts['service']!r}, state {facts['fsm']}"
         try:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 from multiprocessing.connection import Connection
 
-from stereonav.devices.crew import describe_exit
+from stereonav.devices.host.process_group import describe_exit
 from stereonav.errors import StereoNavError
 
 # The first use of the GPU kernel compiles it.

@@ -1,1 +1,1 @@
-"""The policy, the navigator, safety and recording."""
+"""From goals to velocities: navigation, safety and recording."""

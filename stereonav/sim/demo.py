@@ -11,11 +11,11 @@ from stereonav.engines.build import build
 from stereonav.errors import InputError, StereoNavError
 from stereonav.files import read_json
 from stereonav.policy.policy import Policy
-from stereonav.runtime.episode_log import LOG_NAME
-from stereonav.runtime.episodes import EYES, open_episode
+from stereonav.runtime.episodes.log import LOG_NAME
+from stereonav.runtime.episodes.reader import EYES, open_episode
+from stereonav.runtime.episodes.recorder import recorder_for
 from stereonav.runtime.events import Event, FrameTaken
-from stereonav.runtime.progress import Progress
-from stereonav.runtime.recording import recorder_for
+from stereonav.runtime.navigator.progress import Progress
 from stereonav.sim.demo_policy import CHECKPOINT
 from stereonav.sim.evaluation import run_episode, unseen_rooms
 from stereonav.sim.metrics import Outcome

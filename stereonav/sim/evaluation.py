@@ -9,13 +9,13 @@ from tqdm import tqdm
 
 from stereonav.errors import InputError, StereoNavError
 from stereonav.policy.policy import Policy
+from stereonav.runtime.episodes.recorder import recorder_for
 from stereonav.runtime.events import Subscriber
 from stereonav.runtime.navigator import Navigator
-from stereonav.runtime.recording import recorder_for
 from stereonav.runtime.safety import SafeRobot
-from stereonav.runtime.schedule import Thinking
 from stereonav.runtime.settings import NavigationSettings
 from stereonav.runtime.thinking import ORIN_NX
+from stereonav.runtime.thinking.scheduler import Thinking
 from stereonav.sim.disturbances import Disturbances
 from stereonav.sim.expert import shortest_path
 from stereonav.sim.metrics import Outcome

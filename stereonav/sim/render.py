@@ -22,7 +22,7 @@ _SHADE = (0.8, 0.66, 1.0)  # Of faces across x, y and z.
 _FIRST_CRATE = 3
 
 
-class View(NamedTuple):
+class Rendering(NamedTuple):
     """`depth` is the left eye's, in metres along its axis."""
 
     left: np.ndarray
@@ -38,7 +38,7 @@ def training_calibration(camera: CameraConfig) -> Calibration:
     )
 
 
-def render(room: Room, pose: Pose, calibration: Calibration, pitch: float = 0.0) -> View:
+def render(room: Room, pose: Pose, calibration: Calibration, pitch: float = 0.0) -> Rendering:
     """RGB images from eyes on either side of `pose`. A positive `pitch` looks down."""
     c = calibration
     cos, sin = math.cos(pose.yaw), math.sin(pose.yaw)
@@ -52,7 +52,7 @@ def render(room: Room, pose: Pose, calibration: Calibration, pitch: float = 0.0)
     for image, depth, side in zip(images, depths, (-c.baseline / 2, c.baseline / 2), strict=True):
         eye = (pose.x + side * sin, pose.y - side * cos, float(c.mount_height))
         _cast(eye, axes, lens, room.size, room.crates, room.colours, _texture(), image, depth)
-    return View(images[0], images[1], depths[0])
+    return Rendering(images[0], images[1], depths[0])
 
 
 @cache

@@ -11,7 +11,7 @@ from stereonav.runtime.interfaces import Calibration, Capture, Clock, Pose, Robo
 from stereonav.runtime.poses import seen_from
 from stereonav.sim.body import Body
 from stereonav.sim.disturbances import Disturbances
-from stereonav.sim.render import ZED_MINI, View, render
+from stereonav.sim.render import ZED_MINI, Rendering, render
 from stereonav.sim.rooms import CRATES, make_room
 
 INSTRUCTION = "Walk around the crates and stop at the marker."
@@ -57,11 +57,11 @@ class SimulatedCamera:
         self._started = robot.state().time
         self._capture: Capture | None = None
 
-    def view(self, pose: Pose, time: float) -> View:
+    def view(self, pose: Pose, time: float) -> Rendering:
         left, right, depth = render(
             self._robot.body.room, pose, self._mounted, self._disturbances.pitch(time)
         )
-        return View(self._disturbances.degrade(left), self._disturbances.degrade(right), depth)
+        return Rendering(self._disturbances.degrade(left), self._disturbances.degrade(right), depth)
 
     def latest_time(self) -> float:
         now = self._robot.state().time

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stereonav.errors import InputError
-from stereonav.runtime.episode_log import LOG_NAME
 from stereonav.runtime.episodes import Episode, open_episode
+from stereonav.runtime.episodes.log import LOG_NAME
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from stereonav.config import DepthConfig
 from stereonav.errors import InputError
 from stereonav.policy.decision import Decision
 from stereonav.runtime import poses
-from stereonav.runtime.episode_log import LOG_NAME, Ending, Log, RecordedAction, RecordedDecision, Start
 from stereonav.runtime.episodes import Episode
+from stereonav.runtime.episodes.log import LOG_NAME, Ending, Log, RecordedAction, RecordedDecision, Start
 from stereonav.runtime.events import ARRIVED
 from stereonav.runtime.interfaces import Pose
 from stereonav.viewer.depth import DepthSource

@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 from stereonav.devices import probes
-from stereonav.devices import zed as driver
-from stereonav.devices.camera import ZedCamera, pose_at
-from stereonav.devices.crew import Crew
+from stereonav.devices.host.process_group import ProcessGroup
+from stereonav.devices.zed import process as driver
+from stereonav.devices.zed.camera import ZedCamera, pose_at
 from stereonav.errors import StereoNavError
 from stereonav.runtime.interfaces import Calibration, Fault, Pose, RobotState
 from stereonav.runtime.settings import CameraSettings, Settings
@@ -27,10 +27,10 @@ def settings(**changes):
 
 @contextmanager
 def opened(**changes):
-    with Crew(settings(**changes)) as crew:
-        camera = ZedCamera(crew)
+    with ProcessGroup(settings(**changes)) as processes:
+        camera = ZedCamera(processes)
         camera.wait_until_ready()
-        yield crew, camera
+        yield processes, camera
 
 
 def next_capture(camera):
@@ -43,10 +43,10 @@ def next_capture(camera):
 def test_pairs_come_whole_with_the_pose_at_their_exposure(zed, tmp_path, version):
     zed(version=version)
     files, children = psutil.Process().num_fds(), psutil.Process().children()
-    with opened(fps=15) as (crew, camera):
+    with opened(fps=15) as (processes, camera):
         # A robot whose x is the time.
         for moment in (0.0, time.monotonic() + 1000):
-            crew.board.publish(RobotState(moment, Pose(moment, 0.0, 0.0)))
+            processes.shared.publish(RobotState(moment, Pose(moment, 0.0, 0.0)))
         captures = [next_capture(camera) for _ in range(5)]
         assert camera.calibration == Calibration(672, 376, 354, 354, 336, 188, 0.063, 1.33)
     for capture in captures:
@@ -61,7 +61,7 @@ def test_pairs_come_whole_with_the_pose_at_their_exposure(zed, tmp_path, version
     assert (asked["depth_mode"], asked["camera_image_flip"]) == ("NONE", "OFF")
     assert asked["async_grab_camera_recovery"]
     assert (tmp_path / "closed").exists()
-    del crew, camera
+    del processes, camera
     assert psutil.Process().num_fds() <= files
     assert psutil.Process().children() == children
 

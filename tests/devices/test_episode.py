@@ -12,8 +12,8 @@ from stereonav import Policy
 from stereonav.actions import Action
 from stereonav.runtime import poses
 from stereonav.runtime.episodes import find_episodes, open_episode
-from stereonav.runtime.frames import camera_crop
 from stereonav.runtime.interfaces import Pose
+from stereonav.runtime.navigator.frames import camera_crop
 from stereonav.sim.demo_policy import CHECKPOINT
 from stereonav.sim.render import ZED_MINI, render
 from stereonav.sim.rooms import make_room

@@ -6,13 +6,13 @@ import sys
 
 import pytest
 
-from stereonav.devices.mailbox import Mailbox, anonymous_file
+from stereonav.devices.host.mailbox import Mailbox, anonymous_file
 from tests.devices.testbed import ROOT, wait_for
 
 SIZE = 1 << 18
 WRITER = f"""
 import itertools, sys
-from stereonav.devices.mailbox import Mailbox
+from stereonav.devices.host.mailbox import Mailbox
 mailbox = Mailbox(int(sys.argv[1]), {SIZE}, 2)
 for count in itertools.count():
     mailbox.put(bytes([count % 251]) * {SIZE})

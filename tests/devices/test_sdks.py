@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 from stereonav.devices import probes
-from stereonav.devices.crew import child_environment
-from stereonav.devices.g1 import find_interface
-from stereonav.devices.unitree import attitude, remote_in_use
+from stereonav.devices.g1.robot import find_interface
+from stereonav.devices.g1.sdk import attitude, remote_in_use
+from stereonav.devices.host.process_group import child_environment
 from stereonav.errors import InputError, StereoNavError
 from stereonav.runtime.settings import Settings
 

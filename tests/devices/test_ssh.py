@@ -12,14 +12,14 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from stereonav.devices.ssh import retransmissions, watching_ssh
+from stereonav.devices.host.ssh import retransmissions, watching_ssh
 from tests.devices.testbed import PATIENCE, ROOT, read_line
 
 SO_ATTACH_FILTER = 26
 RETURN_CONSTANT = 6
 WATCHER = """
 import queue
-from stereonav.devices.ssh import watching_ssh
+from stereonav.devices.host.ssh import watching_ssh
 faults = queue.Queue()
 with watching_ssh(1.0, faults.put):
     print("watching", flush=True)

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 STAND_INS = Path(__file__).parent / "stand_ins"
 PATIENCE = 120
 UNSHARE = ["unshare", "--user", "--map-root-user", "--net"]
-MODULES = {"motion": "motion", "watchdog": "watchdog", "camera": "zed"}
+MODULES = {"motion": "host.motion", "watchdog": "host.watchdog", "camera": "zed.process"}
 
 # Long enough for a machine that is busy with other things. A test shortens the one that it is about.
 RELAXED = {

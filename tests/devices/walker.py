@@ -19,7 +19,7 @@ import numpy as np
 
 from stereonav.actions import Action
 from stereonav.config import ModelConfig
-from stereonav.devices.rig import open_rig
+from stereonav.devices.hardware import open_devices
 from stereonav.errors import StereoNavError
 from stereonav.runtime.clocks import RealClock
 from stereonav.runtime.interfaces import Velocity
@@ -60,7 +60,7 @@ def infer(policy, wanted):
 
 
 def walk(settings, prompt, busy):
-    with open_rig(settings) as (robot, camera):
+    with open_devices(settings) as (robot, camera):
         if prompt:
             print("ready", flush=True)
             sys.stdin.readline()

@@ -13,10 +13,10 @@ from tqdm import trange
 from stereonav.actions import TURN_RADIANS
 from stereonav.errors import InputError
 from stereonav.runtime.episodes import open_episode
+from stereonav.runtime.episodes.recorder import Recorder
 from stereonav.runtime.events import Ended
 from stereonav.runtime.interfaces import Velocity
 from stereonav.runtime.navigator import Navigator
-from stereonav.runtime.recording import Recorder
 from stereonav.runtime.safety import SafeRobot
 from stereonav.runtime.settings import NavigationSettings, SafetySettings
 from stereonav.runtime.thinking import ORIN_NX

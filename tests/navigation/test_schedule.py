@@ -4,10 +4,9 @@ import pytest
 from stereonav.policy.decision import Decision
 from stereonav.policy.policy import Policy
 from stereonav.runtime.events import ActionDone, Decided
-from stereonav.runtime.plan import Outlook
-from stereonav.runtime.schedule import DECISION, Scheduler
 from stereonav.runtime.settings import NavigationSettings
 from stereonav.runtime.thinking import ORIN_NX, Costs
+from stereonav.runtime.thinking.scheduler import DECISION, Forecast, Scheduler
 from tests.navigation import waiting
 from tests.navigation.stage import Route, Stage, actions
 
@@ -70,7 +69,7 @@ def scheduler_at(frames):
     policy.reset("Go.")
     scheduler = Scheduler(policy, stop_and_look=False)
     policy.add(None)
-    while job := scheduler.work(Outlook(0, (0.0,), (), 1, -1, False), 0.0):
+    while job := scheduler.work(Forecast(0, (0.0,), (), 1, -1, False), 0.0):
         scheduler.timed(job.kind, ORIN_NX.of(job.kind))
     for _ in range(frames - 1):
         policy.add(None)
@@ -80,14 +79,14 @@ def scheduler_at(frames):
 def test_history_work_for_later_steps_yields_to_a_decision():
     scheduler, policy = scheduler_at(frames=2)
     assert policy.pending(4)
-    outlook = Outlook(1, (2.0, 3.5, 5.0, 6.5), (0.9, 0.9, 0.9), 2, 0, False)
-    own_history, decision = (scheduler.work(outlook, now) for now in (2.0, 2.1))
+    forecast = Forecast(1, (2.0, 3.5, 5.0, 6.5), (0.9, 0.9, 0.9), 2, 0, False)
+    own_history, decision = (scheduler.work(forecast, now) for now in (2.0, 2.1))
     assert (own_history.kind, decision.kind, decision.decision.step) == ("prefill", DECISION, 1)
 
 
 def test_a_doubtful_action_is_passed_over_for_a_sure_one():
     scheduler, _ = scheduler_at(frames=2)
-    job = scheduler.work(Outlook(1, (2.0, 2.7, 4.2, 5.7), (0.2, 0.95, 0.9), 2, 0, False), 2.0)
+    job = scheduler.work(Forecast(1, (2.0, 2.7, 4.2, 5.7), (0.2, 0.95, 0.9), 2, 0, False), 2.0)
     assert job.kind == "semantic"
 
 

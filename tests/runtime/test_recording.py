@@ -16,9 +16,9 @@ import pytest
 from stereonav.actions import Action
 from stereonav.errors import InputError
 from stereonav.runtime.episodes import find_episodes, open_episode
+from stereonav.runtime.episodes.recorder import Recorder, new_folder
 from stereonav.runtime.events import ActionDone, Decided, Ended, FrameTaken, Started
 from stereonav.runtime.interfaces import Pose
-from stereonav.runtime.recording import Recorder, new_folder
 
 FORMAT_1 = Path(__file__).parent / "recording_format_1"
 INSTRUCTION = 'Pass the "café"\nand stop.'

@@ -10,9 +10,9 @@ from stereonav.actions import Action
 from stereonav.cli import main
 from stereonav.policy.policy import Policy
 from stereonav.runtime.episodes import open_episode
+from stereonav.runtime.episodes.recorder import Recorder
 from stereonav.runtime.events import Decided
 from stereonav.runtime.navigator import Navigator
-from stereonav.runtime.recording import Recorder
 from stereonav.runtime.settings import NavigationSettings
 from stereonav.runtime.thinking import ORIN_NX
 from stereonav.sim.world import Simulation

@@ -35,7 +35,7 @@ class Puppet:
         self.sent.append(Velocity())
 
 
-class Rig:
+class Bench:
     def __init__(self):
         self.clock = VirtualClock(100.0)
         self.puppet = Puppet(self.clock)
@@ -65,12 +65,12 @@ FINITE = st.floats(allow_nan=False, allow_infinity=False)
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.lists(st.tuples(st.builds(Velocity, FINITE, FINITE, FINITE), st.floats(0, 0.45)), max_size=40))
 def test_whatever_is_asked_the_velocity_is_limited_and_ramped(requests):
-    rig = Rig()
+    bench = Bench()
     before = Velocity()
     for velocity, pause in requests:
-        rig.clock.sleep(pause)
-        rig.robot.command(velocity)
-        sent, seconds = rig.puppet.sent[-1], min(pause, 0.1) + 1e-9
+        bench.clock.sleep(pause)
+        bench.robot.command(velocity)
+        sent, seconds = bench.puppet.sent[-1], min(pause, 0.1) + 1e-9
         assert -LIMITS.max_blind_speed <= sent.forward <= LIMITS.max_speed
         assert abs(sent.left) <= LIMITS.max_blind_speed
         assert abs(sent.turn) <= LIMITS.max_turn_rate
@@ -81,14 +81,14 @@ def test_whatever_is_asked_the_velocity_is_limited_and_ramped(requests):
 
 
 def test_a_velocity_within_the_limits_is_reached():
-    assert Rig().drive(Velocity(0.3, -0.1, 0.5)).puppet.sent[-1] == Velocity(0.3, -0.1, 0.5)
+    assert Bench().drive(Velocity(0.3, -0.1, 0.5)).puppet.sent[-1] == Velocity(0.3, -0.1, 0.5)
 
 
 def test_stop_has_no_ramp_and_walking_resumes_from_zero():
-    rig = Rig().drive(AHEAD)
-    rig.robot.stop()
-    rig.drive(AHEAD, TICK)
-    assert [velocity.forward for velocity in rig.puppet.sent[-3:]] == pytest.approx([0.3, 0, TICK])
+    bench = Bench().drive(AHEAD)
+    bench.robot.stop()
+    bench.drive(AHEAD, TICK)
+    assert [velocity.forward for velocity in bench.puppet.sent[-3:]] == pytest.approx([0.3, 0, TICK])
 
 
 FAULTS = [
@@ -105,56 +105,56 @@ FAULTS = [
 
 @pytest.mark.parametrize(("cause", "changes"), FAULTS)
 def test_a_bad_state_stops_the_robot(cause, changes):
-    rig = Rig().drive(AHEAD)
-    rig.puppet.changes = changes
-    rig.assert_stops_for_good(cause)
+    bench = Bench().drive(AHEAD)
+    bench.puppet.changes = changes
+    bench.assert_stops_for_good(cause)
 
 
 @pytest.mark.parametrize(("axis", "value"), list(itertools.product(Velocity._fields, (math.nan, -math.inf))))
 def test_a_non_finite_velocity_is_never_sent(axis, value):
-    Rig().drive(AHEAD).assert_stops_for_good("non-finite-velocity", Velocity(**{axis: value}))
+    Bench().drive(AHEAD).assert_stops_for_good("non-finite-velocity", Velocity(**{axis: value}))
 
 
 def test_a_failed_command_is_kept():
-    rig = Rig().drive(AHEAD)
-    rig.puppet.refusal = Fault("failed-command", "code 3104")
-    rig.assert_stops_for_good("failed-command")
+    bench = Bench().drive(AHEAD)
+    bench.puppet.refusal = Fault("failed-command", "code 3104")
+    bench.assert_stops_for_good("failed-command")
 
 
 @pytest.mark.parametrize("stop_afterwards", [False, True])
 def test_a_navigator_that_was_silent_cannot_carry_on(stop_afterwards):
-    rig = Rig().drive(AHEAD)
-    rig.clock.sleep(LIMITS.navigator_timeout + TICK)
+    bench = Bench().drive(AHEAD)
+    bench.clock.sleep(LIMITS.navigator_timeout + TICK)
     if stop_afterwards:
-        rig.robot.stop()
-    rig.assert_stops_for_good("silent-navigator")
+        bench.robot.stop()
+    bench.assert_stops_for_good("silent-navigator")
 
 
 def test_standing_still_on_purpose_is_not_silence():
-    rig = Rig().drive(AHEAD)
+    bench = Bench().drive(AHEAD)
     for _ in range(20):
-        rig.clock.sleep(0.2)
-        rig.robot.stop()
-    assert rig.drive(AHEAD).puppet.sent[-1] == AHEAD
+        bench.clock.sleep(0.2)
+        bench.robot.stop()
+    assert bench.drive(AHEAD).puppet.sent[-1] == AHEAD
 
 
 def test_the_heading_may_pass_through_pi():
-    rig = Rig().drive(AHEAD)
-    rig.puppet.changes = {"pose": Pose(7.0, -3.0, -3.1)}
-    assert rig.drive(AHEAD).puppet.sent[-1] == AHEAD
+    bench = Bench().drive(AHEAD)
+    bench.puppet.changes = {"pose": Pose(7.0, -3.0, -3.1)}
+    assert bench.drive(AHEAD).puppet.sent[-1] == AHEAD
 
 
 def test_before_the_first_command_the_operator_may_use_the_remote():
-    rig = Rig()
-    rig.puppet.changes = {"remote_input": True, "walking": False, "pose": Pose(0, 0, 0)}
-    assert rig.robot.state().remote_input
-    rig.clock.sleep(60)
-    rig.puppet.changes = {}
-    assert rig.drive(AHEAD).puppet.sent[-1] == AHEAD
+    bench = Bench()
+    bench.puppet.changes = {"remote_input": True, "walking": False, "pose": Pose(0, 0, 0)}
+    assert bench.robot.state().remote_input
+    bench.clock.sleep(60)
+    bench.puppet.changes = {}
+    assert bench.drive(AHEAD).puppet.sent[-1] == AHEAD
 
 
 def test_a_robot_that_is_not_ready_never_moves():
-    rig = Rig()
-    rig.puppet.changes = {"walking": False}
-    rig.assert_stops_for_good("not-walking")
-    assert set(rig.puppet.sent) == {Velocity()}
+    bench = Bench()
+    bench.puppet.changes = {"walking": False}
+    bench.assert_stops_for_good("not-walking")
+    assert set(bench.puppet.sent) == {Velocity()}

@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from stereonav.runtime.signals import on_stop_signals
+from stereonav.runtime.safety.signals import on_stop_signals
 
 
 def test_signals_become_faults_and_the_handlers_are_put_back():

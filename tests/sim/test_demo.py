@@ -8,7 +8,7 @@ from PIL import Image
 from stereonav.bundle import DEMO_NOTICE, Bundle
 from stereonav.cli import main
 from stereonav.runtime.episodes import open_episode
-from stereonav.runtime.recording import Recorder
+from stereonav.runtime.episodes.recorder import Recorder
 from stereonav.sim.demo import show_run
 
 

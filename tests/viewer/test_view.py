@@ -18,9 +18,9 @@ from stereonav.actions import Action
 from stereonav.cli import main
 from stereonav.config import CameraConfig
 from stereonav.policy.decision import Decision
+from stereonav.runtime.episodes.recorder import Recorder
 from stereonav.runtime.events import ActionDone, Decided, Ended, FrameTaken, Started
 from stereonav.runtime.interfaces import Pose
-from stereonav.runtime.recording import Recorder
 from stereonav.viewer import following, outlets, show
 from tests.viewer.saved import Saved
 

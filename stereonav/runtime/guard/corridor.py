@@ -8,7 +8,7 @@ import numpy as np
 
 from stereonav.runtime.guard.matching import Match, Matcher
 from stereonav.runtime.guard.memory import Memory
-from stereonav.runtime.guard.view import View
+from stereonav.runtime.guard.projection import Projection
 from stereonav.runtime.interfaces import Calibration, Capture, Pose
 from stereonav.runtime.poses import seen_from
 from stereonav.runtime.settings import GuardSettings
@@ -57,7 +57,7 @@ class ObstacleGuard:
             # What such a frame shows is no ground for forgetting anything.
             self._blind = blind
             return
-        view = View(self._matcher.camera, match.disparity, capture.pose)
+        view = Projection(self._matcher.camera, match.disparity, capture.pose)
         points = view.points(RANGE)
         in_the_way = (points[:, 2] > self.settings.lowest) & (points[:, 2] < self.settings.highest)
         self._memory.update(view, points[in_the_way], capture.pose, capture.time)

@@ -5,7 +5,7 @@ From 1.33 m up, a knee-high box sinks out of the picture 1.6 m before the robot 
 
 import numpy as np
 
-from stereonav.runtime.guard.view import View
+from stereonav.runtime.guard.projection import Projection
 from stereonav.runtime.interfaces import Pose
 
 _CELL = np.array([0.05, 0.05, 0.1])
@@ -25,7 +25,7 @@ class Memory:
     def __init__(self) -> None:
         self.points = np.empty((0, 4))
 
-    def update(self, view: View, fresh: np.ndarray, pose: Pose, time: float) -> None:
+    def update(self, view: Projection, fresh: np.ndarray, pose: Pose, time: float) -> None:
         kept = self.points[self._still_there(view, time)]
         kept = kept[np.hypot(kept[:, 0] - pose.x, kept[:, 1] - pose.y) < _FORGET_BEYOND]
         _, first, counts = np.unique(_cells(fresh), return_index=True, return_counts=True)
@@ -33,7 +33,7 @@ class Memory:
         points = np.vstack([np.column_stack([fresh, np.full(len(fresh), time)]), kept])
         self.points = points[np.unique(_cells(points), return_index=True)[1]]
 
-    def _still_there(self, view: View, time: float) -> np.ndarray:
+    def _still_there(self, view: Projection, time: float) -> np.ndarray:
         """What the view has no better word on: it is out of the picture, hidden, or briefly unmatched."""
         in_view, gap = view.beyond(self.points)
         lapsed = in_view & np.isnan(gap) & (time - self.points[:, 3] > _UNCONFIRMED_SECONDS)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from stereonav.devices import child, sdks
-from stereonav.devices.board import TICK
-from stereonav.devices.camera import pair_mailbox, pair_shape
+from stereonav.devices import sdks
+from stereonav.devices.host import child
+from stereonav.devices.host.shared_state import TICK
+from stereonav.devices.zed.camera import pair_mailbox, pair_shape
 from stereonav.errors import StereoNavError
 from stereonav.runtime.interfaces import Calibration, Fault
 from stereonav.runtime.settings import CameraSettings
@@ -133,17 +134,17 @@ def stream(context: child.Context) -> None:
         pairs = pair_mailbox(context.files["pairs"], calibration)
         pair = np.empty(pair_shape(calibration), np.uint8)
         previous = 0.0
-        while context.board.fault() is None:
+        while context.shared.fault() is None:
             exposed = zed.grab(pair)
             if exposed is None or exposed <= previous:
                 time.sleep(TICK)
                 continue
             previous = exposed
             number = pairs.put(pair.reshape(-1).data)
-            context.board.beat("ready", calibration=asdict(calibration), number=number, exposed=exposed)
+            context.shared.beat("ready", calibration=asdict(calibration), number=number, exposed=exposed)
     except StereoNavError as error:
         # Closing can take seconds, and the robot must not walk on meanwhile.
-        context.board.report(child.as_fault("camera", error))
+        context.shared.report(child.as_fault("camera", error))
     finally:
         zed.close()
 

@@ -4,7 +4,7 @@ from stereonav.kernels.crop import Crop, training_crop
 from stereonav.runtime import poses
 from stereonav.runtime.events import FrameTaken
 from stereonav.runtime.interfaces import Calibration, Camera, Fault, Pose
-from stereonav.runtime.schedule import Thinking
+from stereonav.runtime.thinking.scheduler import Thinking
 
 _DELAY_SMOOTHING = 0.3
 

@@ -10,7 +10,6 @@ from stereonav.config import ModelConfig
 from stereonav.kernels.crop import Crop
 from stereonav.policy.decision import Decision
 from stereonav.policy.history import PREFILL
-from stereonav.runtime.plan import Outlook
 
 DECISION = "decision"
 
@@ -49,7 +48,28 @@ class Thinking(Protocol):
 
 
 @dataclass(frozen=True)
-class Job:
+class Forecast:
+    """What the thinking side knows of the walk. Boundary n lies before action n, and has frame n.
+
+    `due[i]` is when frame `step + i` is expected; the last is at the end of the plan. `step` is the action
+    under way, or the end of the plan if the robot stands. `agreement[i]` is the chance that a fresh
+    decision would choose action `step + i` too.
+    """
+
+    step: int
+    due: tuple[float, ...]
+    agreement: tuple[float, ...]
+    frames: int
+    decided: int
+    final: bool
+
+    @property
+    def end(self) -> int:
+        return self.step + len(self.due) - 1
+
+
+@dataclass(frozen=True)
+class WorkItem:
     """One uninterruptible piece of work that has been done."""
 
     kind: str
@@ -70,16 +90,18 @@ class Scheduler:
         self._decided = -1
         self._answer_at = -math.inf
 
-    def work(self, outlook: Outlook, now: float) -> Job | None:
-        """Does the most useful job; None if there is none until the outlook changes."""
-        if outlook.final or outlook.decided != self._decided:
+    def work(self, forecast: Forecast, now: float) -> WorkItem | None:
+        """Does the most useful job; None if there is none until the forecast changes."""
+        if forecast.final or forecast.decided != self._decided:
             return None
-        step = outlook.end if self._stop_and_look else self._choose(outlook, now)
-        if step < outlook.frames and not self._policy.pending(step):
+        step = forecast.end if self._stop_and_look else self._choose(forecast, now)
+        if step < forecast.frames and not self._policy.pending(step):
             self._answer_at, self._decided = now + self._cost(DECISION), step
-            return Job(DECISION, self._policy.decide(step))
-        kind = self._policy.prefetch(step) or self._encode_ahead(step, outlook.due[step - outlook.step] - now)
-        return Job(kind) if kind else None
+            return WorkItem(DECISION, self._policy.decide(step))
+        kind = self._policy.prefetch(step) or self._encode_ahead(
+            step, forecast.due[step - forecast.step] - now
+        )
+        return WorkItem(kind) if kind else None
 
     def timed(self, kind: str, seconds: float) -> None:
         usual = self._seconds.get(kind, seconds)
@@ -97,22 +119,24 @@ class Scheduler:
     def _cost(self, kind: str) -> float:
         return self._seconds.get(kind, _PIECE_SHARE * self._seconds.get(DECISION, 0.0))
 
-    def _ready(self, outlook: Outlook, step: int, now: float) -> float:
+    def _ready(self, forecast: Forecast, step: int, now: float) -> float:
         history = sum(map(self._cost, self._policy.pending(step)))
-        return max(now + history, outlook.due[step - outlook.step]) + self._cost(DECISION)
+        return max(now + history, forecast.due[step - forecast.step]) + self._cost(DECISION)
 
-    def _choose(self, outlook: Outlook, now: float) -> int:
+    def _choose(self, forecast: Forecast, now: float) -> int:
         """A decision at the end of the plan is always adopted, but the robot stands through all of it."""
-        steps = range(max(outlook.step, outlook.decided + 1), outlook.end)
-        ready = {step: self._ready(outlook, step, now) for step in (*steps, outlook.end)}
-        sooner = [step for step in steps if ready[step] < ready[outlook.end]]
-        return max(sooner, key=lambda step: self._merit(outlook, step, ready[step], now), default=outlook.end)
+        steps = range(max(forecast.step, forecast.decided + 1), forecast.end)
+        ready = {step: self._ready(forecast, step, now) for step in (*steps, forecast.end)}
+        sooner = [step for step in steps if ready[step] < ready[forecast.end]]
+        return max(
+            sooner, key=lambda step: self._merit(forecast, step, ready[step], now), default=forecast.end
+        )
 
-    def _merit(self, outlook: Outlook, step: int, ready: float, now: float) -> float:
+    def _merit(self, forecast: Forecast, step: int, ready: float, now: float) -> float:
         """The chance that a decision at `step` is adopted, for each second until it is `ready`."""
-        chance, standing = 1.0, max(ready - outlook.due[-1], 0.0)
-        for index in range(step - outlook.step, len(outlook.agreement)):
-            overlap, agreement = ready - outlook.due[index], outlook.agreement[index]
+        chance, standing = 1.0, max(ready - forecast.due[-1], 0.0)
+        for index in range(step - forecast.step, len(forecast.agreement)):
+            overlap, agreement = ready - forecast.due[index], forecast.agreement[index]
             if overlap < self._at_stake(agreement):
                 standing += max(overlap, 0.0)
                 break

@@ -20,7 +20,7 @@ class Guard(Protocol):
     def check(self, pose: Pose, speed: float) -> Hold | None: ...
 
 
-class Lookout:
+class ObstacleMonitor:
     """Shows the guard every frame on a thread of its own; unless `threaded`, a few a second in `update`."""
 
     def __init__(self, guard: Guard, camera: Camera, settings: NavigationSettings, threaded: bool) -> None:

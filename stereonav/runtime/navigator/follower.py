@@ -66,7 +66,7 @@ class _Headway:
         return now - since >= self._window and actions - before < _SLOWEST * self._window
 
 
-class MotionControl:
+class Follower:
     """Per tick: `measure`, then `done` and `begin` as actions end, then `velocity`."""
 
     def __init__(self, state: RobotState, settings: NavigationSettings) -> None:

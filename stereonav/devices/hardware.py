@@ -5,13 +5,13 @@ import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from stereonav.devices.camera import ZedCamera
-from stereonav.devices.crew import Crew
-from stereonav.devices.g1 import G1, find_interface, sole_navigator
-from stereonav.devices.ssh import watching_ssh
+from stereonav.devices.g1.robot import G1, find_interface, sole_navigator
+from stereonav.devices.host.process_group import ProcessGroup
+from stereonav.devices.host.ssh import watching_ssh
+from stereonav.devices.zed.camera import ZedCamera
 from stereonav.runtime.interfaces import Camera, Fault, Robot
+from stereonav.runtime.safety.signals import on_stop_signals
 from stereonav.runtime.settings import Settings
-from stereonav.runtime.signals import on_stop_signals
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ def with_interface(settings: Settings) -> Settings:
 
 
 @contextmanager
-def open_rig(settings: Settings) -> Iterator[tuple[Robot, Camera]]:
+def open_devices(settings: Settings) -> Iterator[tuple[Robot, Camera]]:
     """For the main thread. Nothing is sent to the robot before the first `command`; leaving stops it.
 
     Before that command a stop signal raises wherever the main thread is, such as at a prompt. After it, the
@@ -32,19 +32,19 @@ def open_rig(settings: Settings) -> Iterator[tuple[Robot, Camera]]:
     robot: G1 | None = None
 
     def stop(fault: Fault) -> None:
-        crew.board.report(fault)
-        if not crew.closed and not (robot and robot.armed):
+        processes.shared.report(fault)
+        if not processes.closed and not (robot and robot.armed):
             raise KeyboardInterrupt if fault.cause == "interrupted" else fault
 
     with sole_navigator() as lock, ExitStack() as stack:
-        crew = Crew(settings)
-        # The handlers outlast the crew, so that a signal cannot cut its stop short.
+        processes = ProcessGroup(settings)
+        # The handlers outlast the process group, so that a signal cannot cut its stop short.
         stack.enter_context(on_stop_signals(stop))
-        stack.enter_context(crew)
-        robot = G1(crew, lock)
+        stack.enter_context(processes)
+        robot = G1(processes, lock)
         stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(robot.signals, warn_on_full_buffer=False))
-        camera = ZedCamera(crew)
-        stack.enter_context(watching_ssh(settings.robot.ssh_timeout, crew.board.report))
+        camera = ZedCamera(processes)
+        stack.enter_context(watching_ssh(settings.robot.ssh_timeout, processes.shared.report))
         facts = robot.wait_until_ready().facts
         camera.wait_until_ready()
         log.info(

@@ -6,9 +6,9 @@ import signal
 import time
 from contextlib import suppress
 
-from stereonav.devices.board import TICK
-from stereonav.devices.child import Context, when_orphaned
-from stereonav.devices.unitree import SET_VELOCITY, Locomotion
+from stereonav.devices.g1.sdk import SET_VELOCITY, Locomotion
+from stereonav.devices.host.child import Context, when_orphaned
+from stereonav.devices.host.shared_state import TICK
 from stereonav.runtime.interfaces import Velocity
 
 # Zero is repeated, because a datagram can be lost and an earlier command can still be on its way. Then it
@@ -36,16 +36,16 @@ def stop_robot(context: Context, locomotion: Locomotion) -> None:
     confirmed = False
     while time.monotonic() - started < (SHORTEST_STOP if confirmed else LONGEST_STOP):
         locomotion.send(Velocity(), context.settings.safety.velocity_lifetime)
-        context.board.beat("driving")
+        context.shared.beat("driving")
         time.sleep(2 * TICK)
         confirmed |= any(reply.api == SET_VELOCITY and reply.code == 0 for reply in locomotion.replies())
-    context.board.beat("stopped" if confirmed else "unconfirmed")
+    context.shared.beat("stopped" if confirmed else "unconfirmed")
 
 
 def speak_for_navigator(context: Context, silenced: bool = False) -> None:
     """Names the cause on the navigator's terminal if it cannot do so itself."""
-    fault = context.board.fault()
-    if fault and (silenced or context.board.dead("navigator")):
+    fault = context.shared.fault()
+    if fault and (silenced or context.shared.dead("navigator")):
         # A stalled terminal must not keep this process, and with it the lock, alive.
         signal.alarm(_LAST_WORDS_SECONDS)
         with suppress(OSError):

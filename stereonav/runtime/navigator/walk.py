@@ -3,13 +3,14 @@
 from stereonav.actions import Action
 from stereonav.runtime import poses
 from stereonav.runtime.events import ActionDone, Broadcast, Decided, Ended
-from stereonav.runtime.frames import Frames
+from stereonav.runtime.guard.monitor import ObstacleMonitor
 from stereonav.runtime.interfaces import Fault, Pose, RobotState, Velocity
-from stereonav.runtime.lookout import Lookout
-from stereonav.runtime.motion import MotionControl
-from stereonav.runtime.plan import Outlook, Plan
+from stereonav.runtime.navigator.follower import Follower
+from stereonav.runtime.navigator.frames import Frames
+from stereonav.runtime.navigator.plan import Plan
 from stereonav.runtime.settings import NavigationSettings
-from stereonav.runtime.thinking import Thinker
+from stereonav.runtime.thinking.scheduler import Forecast
+from stereonav.runtime.thinking.worker import Worker
 
 
 class Walk:
@@ -19,19 +20,19 @@ class Walk:
         started: float,
         settings: NavigationSettings,
         frames: Frames,
-        thinker: Thinker,
-        lookout: Lookout | None,
+        worker: Worker,
+        monitor: ObstacleMonitor | None,
         events: Broadcast,
     ) -> None:
         self._origin = self._pose = start.pose
         self._started = self._ticked = started
         self._settings = settings
         self._frames = frames
-        self._thinker = thinker
-        self._lookout = lookout
+        self._worker = worker
+        self._monitor = monitor
         self._events = events
         self._plan = Plan(settings)
-        self._motion = MotionControl(start, settings)
+        self._motion = Follower(start, settings)
         self._decided = -1
         self._decisions = 0
         self._waited = 0.0
@@ -50,8 +51,8 @@ class Walk:
         self._pose, self._ticked = state.pose, now
         self._motion.measure(state)
         self._frames.require_fresh(now)
-        if self._lookout:
-            self._lookout.update()
+        if self._monitor:
+            self._monitor.update()
         self._take_decision(now)
         if plan.moving and self._motion.done(plan.repeats):
             self._finish_action(now)
@@ -59,7 +60,7 @@ class Walk:
             self._begin_action(now)
         if not plan.moving:
             return Velocity()
-        if plan.current is Action.FORWARD and self._lookout and self._lookout.holds(state.pose, now):
+        if plan.current is Action.FORWARD and self._monitor and self._monitor.holds(state.pose, now):
             return Velocity()
         return self._motion.velocity(plan.repeats)
 
@@ -70,7 +71,7 @@ class Walk:
         plan, frames = self._plan, self._frames
         due = tuple(time + frames.delay for time in plan.boundaries(now, self._motion.left_to_do))
         agreement = tuple(plan.agreement[plan.done :])
-        self._thinker.update(Outlook(plan.done, due, agreement, frames.count, self._decided, plan.final))
+        self._worker.update(Forecast(plan.done, due, agreement, frames.count, self._decided, plan.final))
 
     def ending(self, cause: str, detail: str, now: float) -> Ended:
         return Ended(
@@ -82,7 +83,7 @@ class Walk:
         return poses.relative(self._origin, self._pose)
 
     def _take_decision(self, now: float) -> None:
-        if decision := self._thinker.collect():
+        if decision := self._worker.collect():
             adopted = self._plan.adopt(decision)
             self._decided = decision.step
             self._decisions += 1
@@ -104,9 +105,9 @@ class Walk:
             raise Fault("step-limit", f"the model had not stopped after {plan.done} steps")
         if action is not Action.FORWARD and plan.turns >= settings.max_turns:
             raise Fault("endless-turning", f"the model turned {plan.turns} times without moving forward")
-        if self._thinker.scheduler.worth_a_pause(self._decided, plan.agreement[plan.done], now):
+        if self._worker.scheduler.worth_a_pause(self._decided, plan.agreement[plan.done], now):
             return
         plan.begin(now)
         self._motion.begin(action)
-        if self._lookout:
-            self._lookout.next_step()
+        if self._monitor:
+            self._monitor.next_step()

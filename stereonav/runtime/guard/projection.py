@@ -18,7 +18,7 @@ _FLOOR_RANGE = 4.5
 _AROUND = np.ones((7, 7), np.uint8)
 
 
-class View:
+class Projection:
     """Points are rows of x and y in odometry's frame and height above the floor."""
 
     def __init__(self, camera: Calibration, disparity: np.ndarray, pose: Pose) -> None:

@@ -7,14 +7,15 @@ from contextlib import ExitStack
 from stereonav.errors import InputError
 from stereonav.runtime.clocks import VirtualClock
 from stereonav.runtime.events import ARRIVED, Broadcast, Ended, Started, Subscriber
-from stereonav.runtime.frames import Frames, camera_crop
+from stereonav.runtime.guard.monitor import Guard, ObstacleMonitor
 from stereonav.runtime.interfaces import Camera, Clock, Fault, Robot
-from stereonav.runtime.lookout import Guard, Lookout
+from stereonav.runtime.navigator.frames import Frames, camera_crop
+from stereonav.runtime.navigator.walk import Walk
 from stereonav.runtime.poses import ORIGIN
-from stereonav.runtime.schedule import Scheduler, Thinking
 from stereonav.runtime.settings import NavigationSettings
-from stereonav.runtime.thinking import Costs, SimulatedThinker, Thinker, ThreadedThinker
-from stereonav.runtime.walk import Walk
+from stereonav.runtime.thinking.costs import Costs
+from stereonav.runtime.thinking.scheduler import Scheduler, Thinking
+from stereonav.runtime.thinking.worker import SimulatedWorker, ThreadedWorker, Worker
 
 TICK_SECONDS = 0.02
 
@@ -89,16 +90,16 @@ class Navigator:
         self._require_no_fault()
         self.policy.reset(instruction)
         settings = self.settings
-        thinker = self._thinker()
-        stack.callback(self._dismiss, thinker)
-        lookout = None
+        worker = self._worker()
+        stack.callback(self._dismiss, worker)
+        monitor = None
         if self._guard:
-            lookout = Lookout(self._guard, self.camera, settings, threaded=self._costs is None)
-            stack.callback(lookout.close)
+            monitor = ObstacleMonitor(self._guard, self.camera, settings, threaded=self._costs is None)
+            stack.callback(monitor.close)
         start, now = self.robot.state(), self.clock.now()
         frames = Frames(self.policy, self.camera, settings.frame_timeout, start.pose, target, now)
         events.publish(Started(0.0, instruction, target, start.pose, settings.stop_and_look))
-        return Walk(start, now, settings, frames, thinker, lookout, events)
+        return Walk(start, now, settings, frames, worker, monitor, events)
 
     def _drive(self, walk: Walk) -> None:
         while not walk.arrived:
@@ -121,11 +122,11 @@ class Navigator:
         if self.fault:
             raise self.fault
 
-    def _thinker(self) -> Thinker:
+    def _worker(self) -> Worker:
         scheduler = Scheduler(self.policy, self.settings.stop_and_look)
         if self._costs is None:
-            return ThreadedThinker(scheduler, self.clock, self.settings.inference_timeout)
-        return SimulatedThinker(scheduler, self.clock, self.settings.inference_timeout, self._costs)
+            return ThreadedWorker(scheduler, self.clock, self.settings.inference_timeout)
+        return SimulatedWorker(scheduler, self.clock, self.settings.inference_timeout, self._costs)
 
-    def _dismiss(self, thinker: Thinker) -> None:
-        self.policy_hung = not thinker.close()
+    def _dismiss(self, worker: Worker) -> None:
+        self.policy_hung = not worker.close()

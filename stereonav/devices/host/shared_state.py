@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple, get_args
 
-from stereonav.devices.mailbox import Mailbox
+from stereonav.devices.host.mailbox import Mailbox
 from stereonav.runtime.interfaces import Fault, Pose, RobotState
 
 Role = Literal["navigator", "motion", "watchdog", "camera"]
@@ -17,7 +17,7 @@ ROLES: tuple[Role, ...] = get_args(Role)
 Phase = Literal["ready", "driving", "stopped", "unconfirmed"]
 
 TICK = 0.01
-FILES = ("states", *(f"{role}-{kind}" for role in ROLES for kind in ("pulse", "fault")))
+FILES = ("states", *(f"{role}-{kind}" for role in ROLES for kind in ("heartbeat", "fault")))
 
 # Five seconds of ticks, which is the oldest that a frame in use can be.
 _STATE_SLOTS = 512
@@ -27,7 +27,7 @@ _FLAGS_FIELD = 6
 _PF_EXITING = 0x4
 
 
-class Pulse(NamedTuple):
+class Heartbeat(NamedTuple):
     """`phase` is "driving" from just before the first velocity until the robot has been told to stop."""
 
     pid: int
@@ -36,13 +36,13 @@ class Pulse(NamedTuple):
     facts: dict[str, Any]
 
 
-class Board:
+class SharedState:
     """One process's view. Each writes to its own mailboxes only."""
 
     def __init__(self, role: Role, files: dict[str, int]) -> None:
         self._role = role
         self._states = Mailbox(files["states"], 256, _STATE_SLOTS)
-        self._pulses = {role: Mailbox(files[f"{role}-pulse"], 1024, 8) for role in ROLES}
+        self._heartbeats = {role: Mailbox(files[f"{role}-heartbeat"], 1024, 8) for role in ROLES}
         self._faults = {role: Mailbox(files[f"{role}-fault"], 8192, 1) for role in ROLES}
         self._handles: dict[Role, int] = {}
         self._reported = threading.Lock()
@@ -52,12 +52,14 @@ class Board:
             os.close(self._handles.popitem()[1])
 
     def beat(self, phase: Phase, **facts: Any) -> None:
-        self._pulses[self._role].put(json.dumps(Pulse(os.getpid(), time.monotonic(), phase, facts)).encode())
+        self._heartbeats[self._role].put(
+            json.dumps(Heartbeat(os.getpid(), time.monotonic(), phase, facts)).encode()
+        )
 
-    def pulse(self, role: Role) -> Pulse | None:
+    def heartbeat(self, role: Role) -> Heartbeat | None:
         """None until that process is ready."""
-        message = self._pulses[role].newest()
-        return Pulse(*json.loads(message)) if message else None
+        message = self._heartbeats[role].newest()
+        return Heartbeat(*json.loads(message)) if message else None
 
     def report(self, fault: Fault) -> None:
         """Stops every process. Only the first report counts. Safe in any thread, and in a signal handler."""
@@ -86,11 +88,11 @@ class Board:
         """True from the start of its exit. A pipe or a pidfd would tell only once its gigabytes are freed."""
         try:
             if role not in self._handles:
-                pulse = self.pulse(role)
-                if pulse is None:
+                heartbeat = self.heartbeat(role)
+                if heartbeat is None:
                     return False
                 # The open file stays with that process, even if its number is given to another.
-                handle = os.open(f"/proc/{pulse.pid}/task/{pulse.pid}/stat", os.O_RDONLY)
+                handle = os.open(f"/proc/{heartbeat.pid}/task/{heartbeat.pid}/stat", os.O_RDONLY)
                 if self._handles.setdefault(role, handle) != handle:
                     os.close(handle)
             fields = os.pread(self._handles[role], 1024, 0).rpartition(b")")[2].split()
@@ -99,9 +101,9 @@ class Board:
         return bool(int(fields[_FLAGS_FIELD]) & _PF_EXITING)
 
     def kill(self, role: Role) -> None:
-        if (pulse := self.pulse(role)) and not self.dead(role):
+        if (heartbeat := self.heartbeat(role)) and not self.dead(role):
             with suppress(ProcessLookupError):
-                os.kill(pulse.pid, signal.SIGKILL)
+                os.kill(heartbeat.pid, signal.SIGKILL)
 
     def require_alive(self, role: Role) -> None:
         if self.dead(role):
@@ -112,8 +114,8 @@ class Board:
     def require_beating(self, role: Role, timeout: float) -> None:
         # Reading the clock first keeps a pause of this process from being blamed on the other.
         now = time.monotonic()
-        pulse = self.pulse(role)
-        if pulse is None or now - pulse.time > timeout:
+        heartbeat = self.heartbeat(role)
+        if heartbeat is None or now - heartbeat.time > timeout:
             raise Fault(f"{role}-hung", f"the {role} process gave no sign of life for {timeout:g} s")
 
     def require_all_well(self, timeout: float | None) -> None:

@@ -19,8 +19,8 @@ from PIL import Image
 from stereonav.bundle import DEMO_NOTICE
 from stereonav.errors import InputError
 from stereonav.files import replacing
-from stereonav.runtime import episode_log as records
-from stereonav.runtime.episodes import EYES
+from stereonav.runtime.episodes import log as records
+from stereonav.runtime.episodes.reader import EYES
 from stereonav.runtime.events import ActionDone, Decided, Ended, Event, FrameTaken, Started
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 import psutil
 
-from stereonav.devices import orders
-from stereonav.devices.board import Pulse
-from stereonav.devices.crew import START_SECONDS, Crew
+from stereonav.devices.host import velocity_pipe
+from stereonav.devices.host.process_group import START_SECONDS, ProcessGroup
+from stereonav.devices.host.shared_state import Heartbeat
 from stereonav.errors import InputError, StereoNavError
 from stereonav.runtime.interfaces import RobotState, Velocity
 
@@ -56,33 +56,35 @@ def sole_navigator() -> Iterator[int]:
 class G1:
     """Without the lock it can only look: no watchdog starts, and the motion process will not drive."""
 
-    def __init__(self, crew: Crew, lock: int | None = None) -> None:
+    def __init__(self, processes: ProcessGroup, lock: int | None = None) -> None:
         self.armed = False
-        self._crew = crew
+        self._processes = processes
         self._guarded = lock is not None
-        orders_out, self._orders = crew.pipe()
-        signals_out, self.signals = crew.pipe()
+        orders_out, self._orders = processes.pipe()
+        signals_out, self.signals = processes.pipe()
         held = {} if lock is None else {"lock": lock}
-        crew.start("motion", "stereonav.devices.motion", orders=orders_out, signals=signals_out, **held)
+        processes.start(
+            "motion", "stereonav.devices.host.motion", orders=orders_out, signals=signals_out, **held
+        )
         if self._guarded:
-            crew.start("watchdog", "stereonav.devices.watchdog", **held)
+            processes.start("watchdog", "stereonav.devices.host.watchdog", **held)
 
-    def wait_until_ready(self) -> Pulse:
-        timeout = START_SECONDS + 2 * self._crew.settings.robot.connect_timeout
+    def wait_until_ready(self) -> Heartbeat:
+        timeout = START_SECONDS + 2 * self._processes.settings.robot.connect_timeout
         if self._guarded:
-            self._crew.wait_until_ready("watchdog", timeout, _ADVICE)
-        return self._crew.wait_until_ready("motion", timeout, _ADVICE)
+            self._processes.wait_until_ready("watchdog", timeout, _ADVICE)
+        return self._processes.wait_until_ready("motion", timeout, _ADVICE)
 
     def state(self) -> RobotState:
-        self._crew.require_all_well(self.armed)
-        return next(self._crew.board.states())
+        self._processes.require_all_well(self.armed)
+        return next(self._processes.shared.states())
 
     def command(self, velocity: Velocity) -> None:
-        self._crew.require_all_well(self.armed)
+        self._processes.require_all_well(self.armed)
         self.armed = True
-        orders.send(self._orders, velocity)
+        velocity_pipe.send(self._orders, velocity)
 
     def stop(self) -> None:
-        # After the crew has closed, the descriptor's number may belong to some other file.
-        if not self._crew.closed:
-            orders.send(self._orders, None)
+        # After the process group has closed, the descriptor's number may belong to some other file.
+        if not self._processes.closed:
+            velocity_pipe.send(self._orders, None)

@@ -12,7 +12,7 @@ import time
 from typing import Any, NamedTuple
 
 from stereonav.devices import sdks
-from stereonav.devices.board import TICK
+from stereonav.devices.host.shared_state import TICK
 from stereonav.errors import StereoNavError
 from stereonav.runtime.interfaces import Pose, Velocity
 from stereonav.runtime.settings import RobotSettings

@@ -12,8 +12,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from stereonav.devices.board import FILES, TICK, Board, Pulse, Role
-from stereonav.devices.mailbox import anonymous_file
+from stereonav.devices.host.mailbox import anonymous_file
+from stereonav.devices.host.shared_state import FILES, TICK, Heartbeat, Role, SharedState
 from stereonav.errors import StereoNavError
 from stereonav.runtime.interfaces import Fault
 from stereonav.runtime.settings import Settings
@@ -59,7 +59,7 @@ class _Child(NamedTuple):
         return describe_exit(self.process.poll(), tail.decode(errors="replace"))
 
 
-class Crew:
+class ProcessGroup:
     """A context manager, to be left in the thread that started the processes: they end with that thread."""
 
     def __init__(self, settings: Settings) -> None:
@@ -67,18 +67,18 @@ class Crew:
         self.closed = False
         self._children: dict[Role, _Child] = {}
         self._resources = ExitStack()
-        self._shared = {name: self.own(anonymous_file(name)) for name in FILES}
-        self._shared["terminal"] = self.own(os.dup(2))
-        self.board = Board("navigator", self._shared)
-        self._resources.callback(self.board.close)
-        self.board.beat("ready")
+        self._files = {name: self.own(anonymous_file(name)) for name in FILES}
+        self._files["terminal"] = self.own(os.dup(2))
+        self.shared = SharedState("navigator", self._files)
+        self._resources.callback(self.shared.close)
+        self.shared.beat("ready")
 
-    def __enter__(self) -> "Crew":
+    def __enter__(self) -> "ProcessGroup":
         return self
 
     def __exit__(self, *_: object) -> None:
         self.closed = True
-        self.board.report(Fault("closed", "the devices have been closed"))
+        self.shared.report(Fault("closed", "the devices have been closed"))
         with self._resources:
             for child in self._children.values():
                 with suppress(subprocess.TimeoutExpired):
@@ -97,7 +97,7 @@ class Crew:
         return self.own(reader), self.own(writer)
 
     def start(self, role: Role, module: str, **files: int) -> None:
-        files |= self._shared
+        files |= self._files
         output = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         # In a session of its own and with output to a file, nothing that befalls the terminal can reach it.
         process = subprocess.Popen(
@@ -112,19 +112,19 @@ class Crew:
         )
         self._children[role] = _Child(process, output)
 
-    def wait_until_ready(self, role: Role, timeout: float, advice: str) -> Pulse:
+    def wait_until_ready(self, role: Role, timeout: float, advice: str) -> Heartbeat:
         child = self._children[role]
         deadline = time.monotonic() + timeout
         while True:
             ended = child.process.poll() is not None
-            if fault := self.board.fault():
+            if fault := self.shared.fault():
                 raise StereoNavError(fault.detail)
             if ended:
                 raise StereoNavError(
                     f"the {role} process ended as it started ({child.last_words()}); {advice}"
                 )
-            if pulse := self.board.pulse(role):
-                return pulse
+            if heartbeat := self.shared.heartbeat(role):
+                return heartbeat
             if time.monotonic() > deadline:
                 child.process.kill()
                 raise StereoNavError(f"the {role} process was not ready after {timeout:g} s; {advice}")
@@ -132,7 +132,7 @@ class Crew:
 
     def require_all_well(self, driving: bool = False) -> None:
         try:
-            self.board.require_all_well(self.settings.robot.process_timeout if driving else None)
+            self.shared.require_all_well(self.settings.robot.process_timeout if driving else None)
         except Fault as fault:
             for role, child in self._children.items():
                 if fault.cause == f"{role}-died":
@@ -140,6 +140,6 @@ class Crew:
             raise
 
     def _warn_unless_stopped(self) -> None:
-        phases = {pulse.phase for role in self._children if (pulse := self.board.pulse(role))}
+        phases = {heartbeat.phase for role in self._children if (heartbeat := self.shared.heartbeat(role))}
         if phases & {"driving", "unconfirmed"} and "stopped" not in phases:
             log.error("THE ROBOT DID NOT CONFIRM THE STOP. If it still moves, stop it with the remote.")

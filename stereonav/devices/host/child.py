@@ -1,4 +1,4 @@
-"""How a device process starts and ends. `crew` is the other side."""
+"""How a device process starts and ends. `process_group` is the other side."""
 
 import ctypes
 import json
@@ -8,18 +8,18 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
-from stereonav.devices.board import Board, Role
+from stereonav.devices.host.shared_state import Role, SharedState
 from stereonav.errors import StereoNavError
 from stereonav.runtime.interfaces import Fault
+from stereonav.runtime.safety.signals import on_stop_signals
 from stereonav.runtime.settings import Settings
-from stereonav.runtime.signals import on_stop_signals
 
 _PR_SET_PDEATHSIG = 1
 
 
 class Context(NamedTuple):
     settings: Settings
-    board: Board
+    shared: SharedState
     files: dict[str, int]
 
 
@@ -35,13 +35,13 @@ def as_fault(role: Role, error: StereoNavError) -> Fault:
 def run(role: Role, work: Callable[[Context], None]) -> NoReturn:
     when_orphaned(signal.SIGKILL)
     files = json.loads(sys.argv[2])
-    board = Board(role, files)
+    shared = SharedState(role, files)
     # It may have ended before the kernel was asked.
-    if not board.dead("navigator"):
-        with on_stop_signals(board.report):
+    if not shared.dead("navigator"):
+        with on_stop_signals(shared.report):
             try:
-                work(Context(Settings.model_validate_json(sys.argv[1]), board, files))
+                work(Context(Settings.model_validate_json(sys.argv[1]), shared, files))
             except StereoNavError as error:
-                board.report(as_fault(role, error))
+                shared.report(as_fault(role, error))
     # The SDKs' threads can crash or hang an interpreter that is shutting down.
     os._exit(0)

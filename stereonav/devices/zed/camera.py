@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from stereonav.devices.crew import Crew
-from stereonav.devices.mailbox import Mailbox, anonymous_file
+from stereonav.devices.host.mailbox import Mailbox, anonymous_file
+from stereonav.devices.host.process_group import ProcessGroup
 from stereonav.errors import InputError
 from stereonav.runtime.interfaces import Calibration, Capture, Fault, Pose, RobotState
 from stereonav.runtime.poses import ORIGIN, wrap
@@ -46,18 +46,20 @@ class ZedCamera:
 
     calibration: Calibration
 
-    def __init__(self, crew: Crew) -> None:
-        svo = crew.settings.camera.svo
+    def __init__(self, processes: ProcessGroup) -> None:
+        svo = processes.settings.camera.svo
         if svo and not svo.is_file():
             raise InputError(f"there is no SVO file {svo}")
-        self._crew = crew
-        self._file = crew.own(anonymous_file("pairs"))
+        self._processes = processes
+        self._file = processes.own(anonymous_file("pairs"))
         self._kept: Capture | None = None
-        crew.start("camera", "stereonav.devices.zed", pairs=self._file)
+        processes.start("camera", "stereonav.devices.zed.process", pairs=self._file)
 
     def wait_until_ready(self) -> None:
         advice = "unplug the ZED, and plug it straight into a USB 3 port"
-        self._first = self._crew.wait_until_ready("camera", self._crew.settings.camera.open_timeout, advice)
+        self._first = self._processes.wait_until_ready(
+            "camera", self._processes.settings.camera.open_timeout, advice
+        )
         self.calibration = Calibration(**self._first.facts["calibration"])
         self._pairs = pair_mailbox(self._file, self.calibration)
 
@@ -72,7 +74,7 @@ class ZedCamera:
                 return kept
             if pixels := self._pairs.get(notice["number"]):
                 left, right = np.frombuffer(pixels, np.uint8).reshape(pair_shape(self.calibration))
-                pose = pose_at(notice["exposed"], self._crew.board.states())
+                pose = pose_at(notice["exposed"], self._processes.shared.states())
                 self._kept = capture = Capture(left, right, notice["exposed"], pose)
                 return capture
         raise Fault(
@@ -80,5 +82,5 @@ class ZedCamera:
         )
 
     def _notice(self) -> dict[str, Any]:
-        self._crew.require_all_well()
-        return (self._crew.board.pulse("camera") or self._first).facts
+        self._processes.require_all_well()
+        return (self._processes.shared.heartbeat("camera") or self._first).facts

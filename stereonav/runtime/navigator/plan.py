@@ -1,6 +1,5 @@
 """The actions of a run, past and planned, and when the planned ones are expected to end."""
 
-from dataclasses import dataclass
 from itertools import accumulate, takewhile
 
 from stereonav.actions import STEP_METRES, TURN_RADIANS, Action
@@ -11,27 +10,6 @@ _PACE_SMOOTHING = 0.3
 # An action planned n steps ahead with probability p is chosen again, when its turn comes, about (0.97 p)^n of
 # the time. This is a fit to the demo policy; it only orders the work, and never changes a decision.
 _REPEATABILITY = 0.97
-
-
-@dataclass(frozen=True)
-class Outlook:
-    """What the thinking side knows of the walk. Boundary n lies before action n, and has frame n.
-
-    `due[i]` is when frame `step + i` is expected; the last is at the end of the plan. `step` is the action
-    under way, or the end of the plan if the robot stands. `agreement[i]` is the chance that a fresh
-    decision would choose action `step + i` too.
-    """
-
-    step: int
-    due: tuple[float, ...]
-    agreement: tuple[float, ...]
-    frames: int
-    decided: int
-    final: bool
-
-    @property
-    def end(self) -> int:
-        return self.step + len(self.due) - 1
 
 
 class Plan:

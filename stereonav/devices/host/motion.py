@@ -3,10 +3,7 @@
 import math
 import time
 
-from stereonav.devices import child, orders
-from stereonav.devices.board import TICK
-from stereonav.devices.stopping import speak_for_navigator, stand_by, stop_robot
-from stereonav.devices.unitree import (
+from stereonav.devices.g1.sdk import (
     GET_FSM_ID,
     REMOTE_TOPIC,
     WALKING_STATES,
@@ -15,9 +12,12 @@ from stereonav.devices.unitree import (
     connect,
     fsm_id,
 )
+from stereonav.devices.host import child, velocity_pipe
+from stereonav.devices.host.shared_state import TICK
+from stereonav.devices.host.stopping import speak_for_navigator, stand_by, stop_robot
 from stereonav.runtime.interfaces import Fault, RobotState, Velocity
 from stereonav.runtime.safety import Supervisor
-from stereonav.runtime.signals import STOP_SIGNALS, signal_fault
+from stereonav.runtime.safety.signals import STOP_SIGNALS, signal_fault
 
 VELOCITY_PERIOD = 0.035
 STATE_PERIOD = 0.1
@@ -28,7 +28,7 @@ _OTHER_COMMANDER_SECONDS = 1.0
 class Motion:
     def __init__(self, context: child.Context) -> None:
         self._context = context
-        self._board = context.board
+        self._shared = context.shared
         self._settings = settings = context.settings.robot
         self._supervisor = Supervisor(context.settings.safety)
         network = Network(str(settings.interface))
@@ -40,7 +40,7 @@ class Motion:
         self._sent_at = self._asked_at = -math.inf
 
     def run(self) -> None:
-        self._board.publish(self._state())
+        self._shared.publish(self._state())
         stand_by()
         self._beat()
         try:
@@ -48,12 +48,12 @@ class Motion:
                 self._tick()
                 time.sleep(TICK)
         except Fault as fault:
-            self._board.report(fault)
+            self._shared.report(fault)
         # Any other exception ends the process while it says "driving", and the watchdog stops the robot.
         if self._driving:
             stop_robot(self._context, self._locomotion)
         else:
-            self._board.beat("stopped")
+            self._shared.beat("stopped")
         speak_for_navigator(self._context, self._silenced())
 
     def _silenced(self) -> bool:
@@ -66,28 +66,28 @@ class Motion:
         now = time.monotonic()
         self._read_signals()
         self._read_orders()
-        self._board.require_all_well(self._settings.process_timeout if self._driving else None)
+        self._shared.require_all_well(self._settings.process_timeout if self._driving else None)
         self._sensors.poll()
         self._read_replies()
         state = self._state()
-        self._board.publish(state)
+        self._shared.publish(state)
         velocity = self._supervisor.step(state, now)
         if self._supervisor.armed:
             self._require_link(now)
             if not self._driving:
-                self._board.require_beating("watchdog", self._settings.process_timeout)
+                self._shared.require_beating("watchdog", self._settings.process_timeout)
                 self._driving = True
         self._beat()
         self._talk(velocity, now)
 
     def _read_signals(self) -> None:
         """The navigator's signals come straight from its C-level handler, however busy its Python is."""
-        for number in orders.drain(self._context.files["signals"], 256):
+        for number in velocity_pipe.drain(self._context.files["signals"], 256):
             if number in STOP_SIGNALS:
                 raise signal_fault(number)
 
     def _read_orders(self) -> None:
-        for given, velocity in orders.receive(self._context.files["orders"]):
+        for given, velocity in velocity_pipe.receive(self._context.files["orders"]):
             self._halted = velocity is None
             if velocity is None:
                 self._supervisor.halt(given)
@@ -116,7 +116,7 @@ class Motion:
             raise Fault("second-commander", "another program is sending the robot velocities; end it first")
 
     def _beat(self) -> None:
-        self._board.beat(
+        self._shared.beat(
             "driving" if self._driving else "ready",
             service=self._locomotion.service,
             fsm=self._fsm,

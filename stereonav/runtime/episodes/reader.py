@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from stereonav.errors import InputError
-from stereonav.runtime.dataset import SUMMARY_NAME, instruction_for
-from stereonav.runtime.episode_log import LOG_NAME, Log, RecordedDecision, read_log
+from stereonav.runtime.episodes.dataset import SUMMARY_NAME, instruction_for
+from stereonav.runtime.episodes.log import LOG_NAME, Log, RecordedDecision, read_log
 
 EYES = ("rgb_left", "rgb_right")
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}

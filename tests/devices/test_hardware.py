@@ -22,7 +22,7 @@ print(probes.cyclone(), probes.unitree_sdk(), probes.robot(load_settings(Path(sy
 # The SDK's own client, turning the robot on the spot.
 RIVAL = """
 import time
-from stereonav.devices.unitree import Network
+from stereonav.devices.g1.sdk import Network
 from unitree_sdk2py.rpc.client import Client
 Network("lo")
 client = Client("sport")
@@ -34,10 +34,10 @@ while True:
 SLOW_TO_CLOSE = """
 import sys, time
 from pathlib import Path
-from stereonav.devices.rig import open_rig
+from stereonav.devices.hardware import open_devices
 from stereonav.runtime.interfaces import Fault, Velocity
 from stereonav.runtime.settings import load_settings
-with open_rig(load_settings(Path(sys.argv[1]))) as (robot, _):
+with open_devices(load_settings(Path(sys.argv[1]))) as (robot, _):
     robot.command(Velocity(0.2))
     robot.stop()
     try:

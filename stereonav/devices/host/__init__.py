@@ -1,0 +1,1 @@
+"""The device processes and what joins them."""

@@ -1,0 +1,1 @@
+"""The ZED stereo cameras."""
