@@ -63,10 +63,10 @@ class Robot(Protocol):
     def state(self) -> RobotState: ...
 
     def command(self, velocity: Velocity) -> None:
-        """Asks for a velocity, which lapses unless it is repeated."""
+        """Arms the robot, and asks for a velocity, which lapses unless it is repeated."""
 
     def stop(self) -> None:
-        """Zero velocity at once, without a ramp. Never raises."""
+        """Zero velocity at once, without a ramp; then disarmed until the next `command`. Never raises."""
 
 
 @dataclass(frozen=True)
@@ -102,3 +102,26 @@ class Camera(Protocol):
 
     def latest(self) -> Capture:
         """The newest pair, perhaps the same as last time. Never blocks; raises `Fault` if it has died."""
+
+
+class Devices(Protocol):
+    """A robot and its camera, open and under supervision. A fault disarms the robot until `rearm`."""
+
+    @property
+    def robot(self) -> Robot: ...
+
+    @property
+    def camera(self) -> Camera: ...
+
+    @property
+    def signal_fd(self) -> int:
+        """For `signal.set_wakeup_fd`, so that a signal stops the robot without waiting for Python; or -1."""
+
+    def odometry(self) -> RobotState:
+        """The newest state, whatever fault is latched. Never blocks or raises; it may be stale."""
+
+    def abort(self, fault: Fault) -> None:
+        """Stops the robot and latches `fault`. Safe in any thread, and in a signal handler."""
+
+    def rearm(self) -> None:
+        """Clears the latched fault and restarts what has died, or raises. May block; sends nothing."""

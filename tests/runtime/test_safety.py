@@ -158,3 +158,17 @@ def test_a_robot_that_is_not_ready_never_moves():
     bench.puppet.changes = {"walking": False}
     bench.assert_stops_for_good("not-walking")
     assert set(bench.puppet.sent) == {Velocity()}
+
+
+def test_after_a_stop_the_remote_is_the_operators_until_the_next_command():
+    bench = Bench().drive(AHEAD)
+    bench.robot.stop()
+    bench.puppet.changes = {"remote_input": True, "pose": Pose(0, 0, 0)}
+    bench.clock.sleep(60)
+    assert bench.robot.state().remote_input
+    bench.puppet.changes = {"pose": Pose(0, 0, 0)}
+    assert bench.drive(AHEAD).puppet.sent[-1] == AHEAD
+    bench.puppet.changes["remote_input"] = True
+    bench.assert_stops_for_good("remote-input")
+    bench.robot.rearm()
+    assert bench.drive(AHEAD).puppet.sent[-1] == AHEAD

@@ -29,7 +29,7 @@ def require_ready(state: RobotState, now: float, settings: SafetySettings) -> No
         raise Fault("not-walking", "the robot is not in a walking state; put it in one with the remote")
 
 
-def _require_continuous(before: RobotState, after: RobotState, settings: SafetySettings) -> None:
+def require_continuous(before: RobotState, after: RobotState, settings: SafetySettings) -> None:
     seconds = max(after.time - before.time, 0.0)
     distance = math.dist(before.pose[:2], after.pose[:2])
     angle = abs(poses.wrap(after.pose.yaw - before.pose.yaw))
@@ -54,7 +54,8 @@ def _approach(value: float, goal: float, step: float) -> float:
 class Supervisor:
     """Turns requests into velocities that are safe to send, until the first fault, which it keeps.
 
-    The first request arms it. Until then the operator is free to use the remote and to change the mode.
+    A request arms it and a halt disarms it. While it is disarmed the operator is free to use the remote and
+    to change the mode.
     """
 
     def __init__(self, settings: SafetySettings) -> None:
@@ -96,17 +97,17 @@ class Supervisor:
         )
 
     def halt(self, now: float) -> None:
-        """Zero without a ramp. A sign of life, but no excuse for a silence that was already too long."""
+        """Zero without a ramp. Disarms, unless a silence that was already too long has yet to be raised."""
         self._wanted = self._velocity = Velocity()
         if self._asked_at is not None and now - self._asked_at <= self.settings.navigator_timeout:
-            self._asked_at = self._ramped_at = now
+            self._asked_at = self._state = None
 
     def check(self, state: RobotState, now: float) -> None:
         with self.latching():
             if self.armed:
                 self._require_navigator(now)
                 require_ready(state, now, self.settings)
-                _require_continuous(self._state or state, state, self.settings)
+                require_continuous(self._state or state, state, self.settings)
                 self._state = state
 
     def step(self, state: RobotState, now: float) -> Velocity:
@@ -149,6 +150,13 @@ class SafeRobot:
     def stop(self) -> None:
         self._supervisor.halt(self._clock.now())
         self._robot.stop()
+
+    def abort(self, fault: Fault) -> None:
+        """Latches `fault`, which the next `state` or `command` raises."""
+        self._supervisor.fault = self._supervisor.fault or fault
+
+    def rearm(self) -> None:
+        self._supervisor = Supervisor(self._supervisor.settings)
 
     @contextmanager
     def _stopping_on_fault(self) -> Iterator[None]:
