@@ -4,6 +4,7 @@ Metres, radians and seconds throughout; x is forward, y left, and yaw turns left
 navigator's clock, which on real hardware is `time.monotonic`.
 """
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -114,14 +115,23 @@ class Devices(Protocol):
     def camera(self) -> Camera: ...
 
     @property
-    def signal_fd(self) -> int:
-        """For `signal.set_wakeup_fd`, so that a signal stops the robot without waiting for Python; or -1."""
+    def fault(self) -> Fault | None:
+        """The one that is latched."""
 
-    def odometry(self) -> RobotState:
-        """The newest state, whatever fault is latched. Never blocks or raises; it may be stale."""
+    @property
+    def odometry_epoch(self) -> int:
+        """Changes whenever odometry's frame may have changed, as by a jump or a restart."""
 
-    def abort(self, fault: Fault) -> None:
-        """Stops the robot and latches `fault`. Safe in any thread, and in a signal handler."""
+    def state(self) -> RobotState:
+        """The newest, whatever fault is latched. It may be stale."""
+
+    def report(self, fault: Fault) -> None:
+        """Stops the robot, and latches the first fault. Safe in any thread, and in a signal handler."""
 
     def rearm(self) -> None:
         """Clears the latched fault and restarts what has died, or raises. May block; sends nothing."""
+
+    def stopping_on_signals(self) -> AbstractContextManager[object]:
+        """For the main thread. A stop signal is reported; while disarmed, it is raised there too."""
+
+    def close(self) -> None: ...

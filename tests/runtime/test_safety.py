@@ -87,8 +87,8 @@ def test_a_velocity_within_the_limits_is_reached():
 def test_stop_has_no_ramp_and_walking_resumes_from_zero():
     bench = Bench().drive(AHEAD)
     bench.robot.stop()
-    bench.drive(AHEAD, TICK)
-    assert [velocity.forward for velocity in bench.puppet.sent[-3:]] == pytest.approx([0.3, 0, TICK])
+    bench.drive(AHEAD, 2 * TICK)
+    assert [velocity.forward for velocity in bench.puppet.sent[-4:]] == pytest.approx([0.3, 0, 0, TICK])
 
 
 FAULTS = [

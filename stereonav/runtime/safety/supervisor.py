@@ -151,7 +151,15 @@ class SafeRobot:
         self._supervisor.halt(self._clock.now())
         self._robot.stop()
 
-    def abort(self, fault: Fault) -> None:
+    @property
+    def armed(self) -> bool:
+        return self._supervisor.armed
+
+    @property
+    def fault(self) -> Fault | None:
+        return self._supervisor.fault
+
+    def report(self, fault: Fault) -> None:
         """Latches `fault`, which the next `state` or `command` raises."""
         self._supervisor.fault = self._supervisor.fault or fault
 
