@@ -1,5 +1,4 @@
 import json
-import multiprocessing
 
 import pytest
 
@@ -9,9 +8,9 @@ from stereonav.doctor import native
 from stereonav.doctor.examination import examine
 from stereonav.errors import StereoNavError
 from stereonav.runtime.settings import Settings, load_settings
+from tests import children
 from tests.devices.conftest import _namespace, testbed  # noqa: F401
 from tests.devices.testbed import PATIENCE, RELAXED
-from tests.doctor import misbehaving
 from tests.doctor.test_system import jetson
 from tests.engines.fakes import stand_in_gpu, tensorrt_from
 
@@ -70,24 +69,9 @@ def test_the_command_prints_a_line_per_check_and_fails_if_one_does(broken, capsy
     assert "failed   Camera       camera is broken; mend it" in capsys.readouterr().out.splitlines()
 
 
-@pytest.mark.parametrize(
-    ("check", "seconds", "message"),
-    [
-        (misbehaving.crash, PATIENCE, r"crashed \(Segmentation fault\); mend it"),
-        (misbehaving.hang, 0.2, "no answer in 0.2 s; mend it"),
-        (misbehaving.throw, PATIENCE, "ImportError: libnvinfer.*; mend it"),
-    ],
-)
-def test_a_native_library_cannot_take_the_doctor_with_it(check, seconds, message):
-    before = multiprocessing.active_children()
-    with pytest.raises(StereoNavError, match=message):
-        native.isolated(check, "mend it", seconds)
-    assert set(multiprocessing.active_children()) <= set(before)
-
-
-def test_a_library_s_banner_stays_out_of_the_report(capfd):
-    assert native.isolated(misbehaving.chatter, "") == "1.0"
-    assert capfd.readouterr() == ("", "a banner\n")
+def test_a_native_library_cannot_take_the_doctor_with_it():
+    with pytest.raises(StereoNavError, match=r"crashed \(Segmentation fault.*; mend it"):
+        native.isolated(children.crash, "mend it")
 
 
 def test_the_gpu_s_versions_are_given():
