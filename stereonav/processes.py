@@ -39,6 +39,12 @@ def _reference(function: Function) -> str:
     return function if isinstance(function, str) else f"{function.__module__}:{function.__qualname__}"
 
 
+def describe_status(status: int | None) -> str:
+    if status is None:
+        return "still exiting"
+    return f"{signal.strsignal(-status)}" if status < 0 else f"exit status {status}"
+
+
 class Child:
     """Runs `function(*arguments)`. Any thread may start, use and close it; closing kills it.
 
@@ -60,7 +66,7 @@ class Child:
         search_path = [str(Path(entry).absolute()) for entry in sys.path]
         self._closing = threading.Lock()
         with ExitStack() as ours, ExitStack() as theirs:
-            self._output = ours.enter_context(log.open("w+b") if log else tempfile.TemporaryFile())
+            self._output = ours.enter_context(log.open("w+b") if log else tempfile.TemporaryFile())  # noqa: SIM115
             receiver, sender = Pipe(duplex=False)
             self._messages = ours.enter_context(receiver)
             channel = theirs.enter_context(sender).fileno()
@@ -131,10 +137,7 @@ class Child:
 
     def describe_exit(self) -> str:
         """How it ended, and the last line that it wrote."""
-        if (status := self.status) is None:
-            how = "still exiting"
-        else:
-            how = f"{signal.strsignal(-status)}" if status < 0 else f"exit status {status}"
+        how = describe_status(self.status)
         with self._closing:
             if self._output.closed:
                 return how

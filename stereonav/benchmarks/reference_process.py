@@ -17,8 +17,8 @@ import numpy as np
 from stereonav.benchmarks.results import Reference, Times
 from stereonav.benchmarks.timeline import Span, Timeline
 from stereonav.config import ModelConfig
-from stereonav.devices.host.process_group import describe_exit
 from stereonav.errors import StereoNavError
+from stereonav.processes import describe_status
 
 MOST_RUNS = 10
 
@@ -53,7 +53,7 @@ def time_reference(
         _follow(receiver, result, runs, deadline, repeat_until, patience)
     except EOFError:
         child.join(_EXIT_SECONDS)
-        result.note = f"its process died ({describe_exit(child.exitcode, '')}); is there enough memory?"
+        result.note = f"its process died ({describe_status(child.exitcode)}); is there enough memory?"
     finally:
         child.kill()
         child.join()

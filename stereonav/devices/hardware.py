@@ -1,62 +1,146 @@
-"""The robot and its camera together, with everything that stops them."""
+"""A real robot and its camera together, with everything that stops them."""
 
 import logging
 import signal
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
-from stereonav.devices.g1.robot import G1, find_interface, sole_navigator
+from stereonav.devices import registry
+from stereonav.devices.g1.interface import find_interface
+from stereonav.devices.host.camera import HostedCamera
 from stereonav.devices.host.process_group import ProcessGroup
+from stereonav.devices.host.robot import HostedRobot, ShadowRobot
+from stereonav.devices.host.shared_state import Role
 from stereonav.devices.host.ssh import watching_ssh
-from stereonav.devices.zed.camera import ZedCamera
-from stereonav.runtime.interfaces import Camera, Fault, Robot
+from stereonav.errors import InputError
+from stereonav.runtime.interfaces import Fault, RobotState
 from stereonav.runtime.safety.signals import on_stop_signals
 from stereonav.runtime.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
-def with_interface(settings: Settings) -> Settings:
-    robot = settings.robot.model_copy(update={"interface": find_interface(settings.robot.interface)})
-    return settings.model_copy(update={"robot": robot})
+def check_settings(
+    settings: Settings, tables: tuple[registry.Table, ...] = ("robot", "odometry", "camera")
+) -> Settings:
+    """Refuses what can be refused without starting anything. The result has the G1's interface filled in."""
+    settings = settings.model_copy(update={name: getattr(settings, name).located(Path()) for name in tables})
+    for table in tables:
+        registry.check(settings, table)
+    if "camera" in tables and (svo := settings.camera.svo):
+        if settings.camera.type != "zed":
+            raise InputError("only the zed camera driver plays SVO files")
+        if not svo.is_file():
+            raise InputError(f"there is no SVO file {svo}")
+    if any(registry.type_of(settings, table) == "g1" for table in tables):
+        robot = settings.robot.model_copy(update={"interface": find_interface(settings.robot.interface)})
+        settings = settings.model_copy(update={"robot": robot})
+    return settings
 
 
-@contextmanager
-def open_devices(settings: Settings) -> Iterator[tuple[Robot, Camera]]:
-    """For the main thread. Nothing is sent to the robot before the first `command`; leaving stops it.
+class Hardware:
+    """`Devices` made of the drivers that the settings name. Any thread may open, use and close it.
 
-    Before that command a stop signal raises wherever the main thread is, such as at a prompt. After it, the
-    motion process stops the robot at once, and the robot's and the camera's methods raise the `Fault`.
+    No velocity is sent before the first `command`, and closing stops the robot. In `shadow` mode there is no
+    motion process, no watchdog and no driver for the base, so there is nothing that could send one.
     """
-    settings = with_interface(settings)
-    robot: G1 | None = None
 
-    def stop(fault: Fault) -> None:
-        processes.shared.report(fault)
-        if not processes.closed and not (robot and robot.armed):
-            raise KeyboardInterrupt if fault.cause == "interrupted" else fault
+    def __init__(self, settings: Settings, shadow: bool = False) -> None:
+        settings = check_settings(settings)
+        roles: tuple[Role, ...] = ("odometry",) if shadow else ("motion", "watchdog")
+        self._changing = threading.Lock()
+        self._reported: Fault | None = None
+        self._signalled = False
+        with ExitStack() as stack:
+            self._group = group = ProcessGroup(settings, (*roles, "camera"))
+            stack.callback(group.close)
+            self.robot = ShadowRobot(group) if shadow else HostedRobot(group)
+            stack.callback(self.robot.close)
+            facts = [group.wait_until_ready(role).facts for role in roles]
+            self.camera = HostedCamera(group)
+            group.require_all_well()
+            if not shadow:
+                stack.enter_context(watching_ssh(settings.robot.ssh_timeout, self._report_if_armed))
+            self._resources = stack.pop_all()
+        _announce(settings, self.camera, remote_off=facts[0].get("remote_on") is False)
 
-    with sole_navigator() as lock, ExitStack() as stack:
-        processes = ProcessGroup(settings)
-        # The handlers outlast the process group, so that a signal cannot cut its stop short.
-        stack.enter_context(on_stop_signals(stop))
-        stack.enter_context(processes)
-        robot = G1(processes, lock)
-        stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(robot.signals, warn_on_full_buffer=False))
-        camera = ZedCamera(processes)
-        stack.enter_context(watching_ssh(settings.robot.ssh_timeout, processes.shared.report))
-        facts = robot.wait_until_ready().facts
-        camera.wait_until_ready()
-        log.info(
-            "G1 on %s; ZED at %d×%d",
-            settings.robot.interface,
-            camera.calibration.width,
-            camera.calibration.height,
-        )
-        if not facts["remote_on"]:
-            log.warning("The remote seems to be off. It is the quickest way to stop the robot: switch it on.")
-        if settings.camera.svo:
-            log.warning(
-                "The pictures come from %s: the robot is blind to its surroundings.", settings.camera.svo
-            )
-        yield robot, camera
+    def __enter__(self) -> "Hardware":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.report(Fault("closed", "the devices have been closed"))
+        with self._changing:
+            self._resources.close()
+
+    @property
+    def fault(self) -> Fault | None:
+        try:
+            self._group.require_all_well()
+        except Fault as fault:
+            return fault
+        return None
+
+    @property
+    def odometry_epoch(self) -> int:
+        return self._group.shared.epoch()
+
+    def state(self) -> RobotState:
+        return next(self._group.shared.states())
+
+    def report(self, fault: Fault) -> None:
+        self._reported = self._reported or fault
+        self._group.shared.report(fault)
+
+    def rearm(self) -> None:
+        with self._changing:
+            if self._group.closed:
+                raise Fault("closed", "the devices have been closed")
+            if self.robot.armed and not self.fault:
+                return
+            self._reported, self._signalled = None, False
+            # This also cancels any velocity that is still on its way.
+            self.robot.stop()
+            self._group.revive()
+            self._group.shared.clear()
+            # The old fault has hidden whatever was reported meanwhile.
+            if self._reported:
+                self._group.shared.report(self._reported)
+            self._group.require_all_well()
+
+    @contextmanager
+    def stopping_on_signals(self) -> Iterator[None]:
+        """For the main thread, and to be left before `close`.
+
+        A stop signal latches its fault. If the robot is disarmed, the first one also raises wherever the main
+        thread is, such as at a prompt.
+        """
+
+        def stop(fault: Fault) -> None:
+            at_rest = not (self.robot.armed or self._signalled or self._group.closed)
+            self._signalled = True
+            self.report(fault)
+            if at_rest:
+                raise KeyboardInterrupt if fault.cause == "interrupted" else fault
+
+        with on_stop_signals(stop), ExitStack() as stack:
+            if pipe := self._group.writers.get("signals"):
+                stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(pipe, warn_on_full_buffer=False))
+            yield
+
+    def _report_if_armed(self, fault: Fault) -> None:
+        if self.robot.armed:
+            self.report(fault)
+
+
+def _announce(settings: Settings, camera: HostedCamera, remote_off: bool) -> None:
+    robot = f"G1 on {settings.robot.interface}" if settings.robot.type == "g1" else settings.robot.type
+    log.info("%s; camera at %d×%d", robot, camera.calibration.width, camera.calibration.height)
+    if remote_off:
+        log.warning("The remote seems to be off. It is the quickest way to stop the robot: switch it on.")
+    if settings.camera.svo:
+        log.warning("The pictures come from %s: the robot is blind to its surroundings.", settings.camera.svo)

@@ -1,7 +1,6 @@
 """Checks of the vendors' SDKs. They load native code, so they run in device processes only."""
 
 import re
-import sys
 from importlib import import_module, metadata
 from pathlib import Path
 from types import ModuleType
@@ -10,8 +9,6 @@ from stereonav.errors import StereoNavError, one_line
 
 CYCLONE = "0.10.2"
 OLDEST_ZED = (4, 2)
-# The exit status of a check that has printed its reason.
-REFUSED = 2
 
 _SEE = "as docs/robot.md describes"
 
@@ -53,11 +50,3 @@ def zed() -> str:
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_ZED:
         raise StereoNavError(f"ZED SDK {version} is too old; install 4.2 or 5.x {_SEE}")
     return f"ZED SDK {version}"
-
-
-if __name__ == "__main__":
-    try:
-        print({"cyclone": cyclone, "unitree": unitree, "zed": zed}[sys.argv[1]]())
-    except StereoNavError as problem:
-        print(problem)
-        sys.exit(REFUSED)

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from stereonav.devices import probes
+from stereonav.devices import probes, registry
 from stereonav.doctor import native, system
 from stereonav.doctor.system import Caution, NotApplicable
 from stereonav.errors import StereoNavError, one_line
@@ -30,6 +30,14 @@ class Finding(NamedTuple):
 
 def checks(settings: Settings, root: Path) -> list[Check]:
     apart = partial(partial, native.isolated)
+    zed, g1 = [], []
+    if registry.uses(settings, "zed"):
+        zed = [Check("ZED SDK", probes.zed_sdk)]
+    if registry.uses(settings, "g1"):
+        g1 = [
+            Check("Cyclone DDS", probes.cyclone),
+            Check("Unitree SDK", probes.unitree_sdk, ("Cyclone DDS",)),
+        ]
     return [
         Check("JetPack", partial(system.jetpack, root)),
         Check("Power mode", partial(system.power_mode, root)),
@@ -38,18 +46,17 @@ def checks(settings: Settings, root: Path) -> list[Check]:
         Check("TensorRT", apart(native.tensorrt, _JETPACK_FIX), ("CUDA",)),
         Check("GPU kernel", apart(native.gpu_kernel, "pip install --upgrade numba-cuda"), ("CUDA",)),
         Check("OpenCV", apart(native.opencv, "pip install --force-reinstall opencv-python-headless")),
-        Check("ZED SDK", probes.zed_sdk),
-        Check("Camera", partial(probes.camera, settings), ("ZED SDK",)),
-        Check("Cyclone DDS", probes.cyclone),
-        Check("Unitree SDK", probes.unitree_sdk, ("Cyclone DDS",)),
+        *zed,
+        Check("Camera", partial(probes.camera, settings), tuple(check.name for check in zed)),
+        *g1,
         # The wrong Cyclone could crash the robot's own software, so it must never get as far as joining.
-        Check("Robot", partial(_robot, settings), ("Cyclone DDS", "Unitree SDK")),
+        Check("Robot", partial(_robot, settings), tuple(check.name for check in g1)),
     ]
 
 
 def examine(settings: Settings, root: Path = Path("/")) -> Iterator[Finding]:
     """A workstation needs no GPU, camera or robot, so there a failure is only a warning."""
-    drives = system.is_jetson(root) or settings.robot.interface is not None
+    drives = system.is_jetson(root) or settings.robot.interface is not None or settings.robot.type != "g1"
     passed = set()
     for check in checks(settings, root):
         if missing := [name for name in check.needs if name not in passed]:
@@ -73,6 +80,6 @@ def _outcome(check: Check, failure: Status) -> tuple[Status, str]:
 
 
 def _robot(settings: Settings) -> str:
-    if settings.robot.interface is None:
+    if registry.uses(settings, "g1") and settings.robot.interface is None:
         raise NotApplicable("to check it, name its network interface, as in --interface eth0")
     return probes.robot(settings)

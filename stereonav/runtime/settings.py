@@ -4,46 +4,18 @@ import difflib
 import json
 import logging
 from pathlib import Path
-from typing import Literal
 
 import tomli
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator
 
 from stereonav.actions import MAX_STEPS
 from stereonav.errors import InputError
 from stereonav.files import first_problem
+from stereonav.runtime.device_settings import CameraSettings, OdometrySettings, RobotSettings, Section
 
 log = logging.getLogger(__name__)
 
 MAX_BYTES = 1 << 16
-
-
-class Section(BaseModel):
-    """A table of the file. Metres, radians and seconds, unless a name says degrees."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class RobotSettings(Section):
-    interface: str | None = Field(default=None, min_length=1)
-    odometry_topic: Literal["rt/odommodestate", "rt/lf/odommodestate"] = "rt/odommodestate"
-    stick_deadband: float = Field(default=0.05, ge=0, le=0.3)
-    connect_timeout: float = Field(default=5, ge=0.5, le=120)
-    reply_timeout: float = Field(default=0.5, ge=0.2, le=5)
-    remote_timeout: float = Field(default=0.5, ge=0.2, le=5)
-    process_timeout: float = Field(default=0.25, ge=0.1, le=5)
-    ssh_timeout: float = Field(default=1.5, ge=0.5, le=30)
-
-
-class CameraSettings(Section):
-    resolution: Literal["VGA", "HD720"] = "VGA"
-    fps: Literal[15, 30, 60] = 30
-    upside_down: bool = False
-    serial_number: int | None = Field(default=None, gt=0, lt=1 << 32)
-    svo: Path | None = None
-    mount_height: float = Field(default=1.33, ge=0.3, le=2)
-    latency_frames: float = Field(default=2.5, ge=0, le=6)
-    open_timeout: float = Field(default=30, ge=1, le=300)
 
 
 class SafetySettings(Section):
@@ -93,6 +65,7 @@ class GuardSettings(Section):
 
 class Settings(Section):
     robot: RobotSettings = RobotSettings()
+    odometry: OdometrySettings = OdometrySettings()
     camera: CameraSettings = CameraSettings()
     safety: SafetySettings = SafetySettings()
     navigation: NavigationSettings = NavigationSettings()
@@ -113,12 +86,14 @@ def load_settings(
 ) -> Settings:
     """The defaults, changed by the file if there is one, and then by the command line's options."""
     settings = Settings() if path is None else _read_settings(path)
-    robot, camera = settings.robot, settings.camera
+    folder = path.parent if path else Path()
+    robot, camera = settings.robot.located(folder), settings.camera.located(folder)
     if path and camera.svo:
-        svo = svo or path.parent / camera.svo.expanduser()
+        svo = svo or folder / camera.svo.expanduser()
     return settings.model_copy(
         update={
             "robot": robot.model_copy(update={"interface": interface or robot.interface}),
+            "odometry": settings.odometry.located(folder),
             "camera": camera.model_copy(update={"svo": svo and svo.absolute()}),
         }
     )

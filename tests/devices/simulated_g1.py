@@ -20,7 +20,7 @@ from unitree_sdk2py.idl.unitree_go.msg.dds_ import SportModeState_
 from unitree_sdk2py.idl.unitree_hg.msg.dds_ import LowState_
 from unitree_sdk2py.rpc.server import Server
 
-from stereonav.devices.g1.sdk import Network
+from stereonav.devices.g1.dds import Network
 from stereonav.runtime.interfaces import Velocity
 from stereonav.runtime.poses import relative
 from stereonav.sim.body import TICK, Body

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from stereonav.devices.host.motion import STATE_PERIOD
+from stereonav.devices.g1.base import STATE_PERIOD
 from stereonav.runtime.settings import Settings
 from tests.devices.stops import STOPS, trial
 from tests.devices.testbed import Testbed, moves, why_unavailable

@@ -5,19 +5,19 @@ import math
 import statistics
 import struct
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
-import numpy as np
 import psutil
 import pytest
 
 from stereonav.devices import probes
+from stereonav.devices.host.camera import HostedCamera, pose_at
 from stereonav.devices.host.process_group import ProcessGroup
-from stereonav.devices.zed import process as driver
-from stereonav.devices.zed.camera import ZedCamera, pose_at
+from stereonav.devices.zed import camera as driver
 from stereonav.errors import StereoNavError
+from stereonav.runtime.device_settings import CameraSettings
 from stereonav.runtime.interfaces import Calibration, Fault, Pose, RobotState
-from stereonav.runtime.settings import CameraSettings, Settings
+from stereonav.runtime.settings import Settings
 from tests.devices.testbed import PATIENCE, wait_for
 
 
@@ -27,10 +27,8 @@ def settings(**changes):
 
 @contextmanager
 def opened(**changes):
-    with ProcessGroup(settings(**changes)) as processes:
-        camera = ZedCamera(processes)
-        camera.wait_until_ready()
-        yield processes, camera
+    with closing(ProcessGroup(settings(**changes), ["camera"])) as group:
+        yield group, HostedCamera(group)
 
 
 def next_capture(camera):
@@ -70,12 +68,11 @@ def test_pairs_come_whole_with_the_pose_at_their_exposure(zed, tmp_path, version
     "script", [{"grab": "CORRUPTED_FRAME"}, {"grab": "CAMERA_REBOOTING"}, {"clock_step": -3600}], ids=str
 )
 def test_a_doubtful_frame_is_dropped_and_the_next_good_one_taken(zed, script):
-    camera = driver.Zed(CameraSettings(fps=60))
-    pair = np.empty((2, 376, 672, 4), "uint8")
+    camera = driver.Zed(settings(fps=60))
     zed(**script)
-    assert camera.grab(pair) is None
+    assert camera.grab() is None
     zed()
-    assert camera.grab(pair) < time.monotonic()
+    assert camera.grab().time < time.monotonic()
 
 
 def test_an_svo_file_plays_on_our_clock_until_it_ends(zed, tmp_path):

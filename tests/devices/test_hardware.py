@@ -22,7 +22,7 @@ print(probes.cyclone(), probes.unitree_sdk(), probes.robot(load_settings(Path(sy
 # The SDK's own client, turning the robot on the spot.
 RIVAL = """
 import time
-from stereonav.devices.g1.sdk import Network
+from stereonav.devices.g1.dds import Network
 from unitree_sdk2py.rpc.client import Client
 Network("lo")
 client = Client("sport")
@@ -30,21 +30,6 @@ client._RegistApi(7105, 0)
 while True:
     client._Call(7105, '{"velocity": [0, 0, 0.123], "duration": 1}')
     time.sleep(0.1)
-"""
-SLOW_TO_CLOSE = """
-import sys, time
-from pathlib import Path
-from stereonav.devices.hardware import open_devices
-from stereonav.runtime.interfaces import Fault, Velocity
-from stereonav.runtime.settings import load_settings
-with open_devices(load_settings(Path(sys.argv[1]))) as (robot, _):
-    robot.command(Velocity(0.2))
-    robot.stop()
-    try:
-        while robot.state():
-            time.sleep(0.1)
-    except Fault as fault:
-        print(fault.cause)
 """
 # SIGUSR2 closes the far end of the connection that it claims to have been started over.
 OVER_SSH = """
@@ -180,14 +165,6 @@ def test_a_stop_that_the_robot_does_not_confirm_is_reported(testbed):
     walker.walk(testbed.settings(RELAXED))
     trial(walker, STOPS["command refused"])
     assert b"DID NOT CONFIRM THE STOP" in walker.process.communicate(timeout=PATIENCE)[1]
-
-
-def test_a_navigator_that_stops_and_is_slow_to_close_is_not_blamed(testbed):
-    navigator = testbed.python(
-        "-c", SLOW_TO_CLOSE, testbed.settings(RELAXED, {"safety": {"navigator_timeout": 1}})
-    )
-    said, logged = navigator.communicate(timeout=PATIENCE)
-    assert (said, logged) == (b"silent-navigator\n", b"")
 
 
 def test_losing_ssh_stops_the_robot_even_without_a_hang_up(testbed):

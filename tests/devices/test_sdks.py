@@ -8,10 +8,11 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from stereonav.devices import probes
-from stereonav.devices.g1.robot import find_interface
-from stereonav.devices.g1.sdk import attitude, remote_in_use
-from stereonav.devices.host.process_group import child_environment
+from stereonav.devices import probes, registry
+from stereonav.devices.g1.base import remote_in_use
+from stereonav.devices.g1.interface import find_interface
+from stereonav.devices.g1.locomotion import Requests
+from stereonav.devices.g1.odometry import attitude
 from stereonav.errors import InputError, StereoNavError
 from stereonav.runtime.settings import Settings
 
@@ -45,9 +46,31 @@ def test_ros_libraries_are_kept_from_the_device_processes(monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", "/opt/ros/humble/lib:/usr/local/cuda/lib64")
     monkeypatch.setenv("CYCLONEDDS_HOME", "/opt/ros/humble")
     monkeypatch.setenv("CYCLONEDDS_URI", "<CycloneDDS/>")
-    environment = child_environment()
+    environment = registry.environment("g1")
     assert environment["LD_LIBRARY_PATH"] == "/usr/local/cuda/lib64"
     assert not {"CYCLONEDDS_HOME", "CYCLONEDDS_URI"} & set(environment)
+    assert registry.environment("rover.py:Rover")["CYCLONEDDS_HOME"] == "/opt/ros/humble"
+
+
+@pytest.mark.parametrize("answered", [True, False])
+def test_requests_are_not_remembered_for_ever(answered):
+    def size_after(count):
+        for _ in range(count):
+            request = requests.add()
+            if answered:
+                requests.settle(request)
+        assert request in requests
+        return sum(map(len, vars(requests).values()))
+
+    requests = Requests()
+    assert size_after(2000) == size_after(2000)
+
+
+def test_a_reply_settles_the_earlier_requests_only():
+    requests = Requests()
+    _, second, third = (requests.add() for _ in range(3))
+    requests.settle(second)
+    assert requests.waiting_since == third / 1e9
 
 
 def test_the_interface_is_the_named_one_or_the_one_on_the_robots_network(monkeypatch):

@@ -17,7 +17,14 @@ ROOT = Path(__file__).parents[2]
 STAND_INS = Path(__file__).parent / "stand_ins"
 PATIENCE = 120
 UNSHARE = ["unshare", "--user", "--map-root-user", "--net"]
-MODULES = {"motion": "host.motion", "watchdog": "host.watchdog", "camera": "zed.process"}
+
+SCENARIO = """
+import pathlib, pkgutil, sys
+from tests.devices.testbed import ask
+name, settings, requests, reports = sys.argv[1:]
+pipes = open(int(requests), "wb"), open(int(reports), "rb")
+pkgutil.resolve_name(name)(lambda **changes: ask(*pipes, changes), pathlib.Path(settings))
+"""
 
 # Long enough for a machine that is busy with other things. A test shortens the one that it is about.
 RELAXED = {
@@ -68,6 +75,20 @@ def running(process):
         return False
 
 
+def device_processes(parent=None):
+    """By role, under the names that the checklist's `pkill` goes by."""
+    named = ((word, child) for child in psutil.Process(parent).children() for word in child.cmdline())
+    return {word.rpartition(".")[2]: child for word, child in named if word.startswith("stereonav.devices.")}
+
+
+def ask(requests, reports, changes):
+    """Changes the simulated G1's condition, and returns its report."""
+    requests.write(json.dumps(changes).encode() + b"\n")
+    requests.flush()
+    assert select.select([reports], [], [], PATIENCE)[0], "the simulated G1 said nothing"
+    return json.loads(reports.readline())
+
+
 def moves(call):
     return any(call["velocity"])
 
@@ -104,9 +125,7 @@ class Testbed:
         self._started.close()
 
     def g1(self, **changes):
-        self._g1.stdin.write(json.dumps(changes).encode() + b"\n")
-        self._g1.stdin.flush()
-        return json.loads(read_line(self._g1))
+        return ask(self._g1.stdin, self._g1.stdout, changes)
 
     def settings(self, *layers):
         """Writes a settings file; later layers win."""
@@ -134,6 +153,15 @@ class Testbed:
         self._started.enter_context(process)
         self._started.callback(process.kill)
         return process
+
+    def run(self, scenario, *layers):
+        """Runs `scenario(g1, settings_file)` inside the namespace, and fails if it does."""
+        pipes = self._g1.stdin.fileno(), self._g1.stdout.fileno()
+        name = f"{scenario.__module__}:{scenario.__name__}"
+        process = self.python("-c", SCENARIO, name, self.settings(RELAXED, *layers), *pipes, pass_fds=pipes)
+        logged = process.communicate(timeout=3 * PATIENCE)[1].decode()
+        assert process.returncode == 0, logged
+        return logged
 
     def walker(self, *arguments, **options):
         return Walker(self, self.python("-m", "tests.devices.walker", *arguments, **options))
@@ -163,8 +191,8 @@ class Walker:
         self.find_children()
 
     def find_children(self):
-        found = {child.cmdline()[2]: child for child in psutil.Process(self.process.pid).children()}
-        self.children = {role: found[f"stereonav.devices.{module}"] for role, module in MODULES.items()}
+        self.children = device_processes(self.process.pid)
+        assert set(self.children) == {"motion", "watchdog", "camera"}
 
     def signal(self, role, number):
         with suppress(psutil.NoSuchProcess):

@@ -3,8 +3,8 @@
 import os
 import struct
 
+from stereonav.devices.host.camera import pose_at
 from stereonav.devices.host.mailbox import Mailbox
-from stereonav.devices.zed.camera import pose_at
 from stereonav.runtime.interfaces import Pose, RobotState
 
 ENTRY = struct.Struct("4d")

@@ -19,7 +19,7 @@ import numpy as np
 
 from stereonav.actions import Action
 from stereonav.config import ModelConfig
-from stereonav.devices.hardware import open_devices
+from stereonav.devices.hardware import Hardware
 from stereonav.errors import StereoNavError
 from stereonav.runtime.clocks import RealClock
 from stereonav.runtime.interfaces import Velocity
@@ -60,7 +60,8 @@ def infer(policy, wanted):
 
 
 def walk(settings, prompt, busy):
-    with open_devices(settings) as (robot, camera):
+    with Hardware(settings) as hardware, hardware.stopping_on_signals():
+        robot, camera = hardware.robot, hardware.camera
         if prompt:
             print("ready", flush=True)
             sys.stdin.readline()

@@ -1,1 +1,1 @@
-"""The device processes and what joins them."""
+"""What is the same for every robot: the device processes, and what joins them."""

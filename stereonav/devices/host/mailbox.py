@@ -26,7 +26,8 @@ class Mailbox:
         self._size = size
         self._slots = slots
         length = _NEWEST.size + slots * (_HEADER.size + size)
-        os.ftruncate(file, length)
+        # Never shorter: a reader that still has the file mapped would crash.
+        os.ftruncate(file, max(length, os.fstat(file).st_size))
         self._memory = mmap.mmap(file, length)
 
     @property

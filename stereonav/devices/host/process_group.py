@@ -1,20 +1,20 @@
 """The device processes, as their parent sees them."""
 
-import json
+import errno
 import logging
 import os
-import signal
-import subprocess
-import sys
-import tempfile
+import socket
 import time
-from contextlib import ExitStack, suppress
-from pathlib import Path
-from typing import IO, NamedTuple
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
 
+from stereonav.devices import registry
 from stereonav.devices.host.mailbox import anonymous_file
-from stereonav.devices.host.shared_state import FILES, TICK, Heartbeat, Role, SharedState
+from stereonav.devices.host.shared_state import FILES, TICK, Heartbeat, Role, SharedState, require_alive
+from stereonav.devices.host.stopping import LONGEST_STOP, UNCONFIRMED
 from stereonav.errors import StereoNavError
+from stereonav.processes import Child
 from stereonav.runtime.interfaces import Fault
 from stereonav.runtime.settings import Settings
 
@@ -22,124 +22,191 @@ log = logging.getLogger(__name__)
 
 # For the interpreter and the imports, on top of a device's own time-out.
 START_SECONDS = 30.0
-# Longer than the robot is given to confirm a stop.
-_EXIT_SECONDS = 5.0
-_TAIL_BYTES = 300
+
+_EXIT_SECONDS = LONGEST_STOP + 2
+# An abstract socket is a lock that all users share, and that no crash can leave behind.
+_LOCK = "\0stereonav-g1"
 
 
-def child_environment() -> dict[str, str]:
-    """Ours, less ROS 2: its build of Cyclone DDS would be loaded in place of the one that the SDK needs."""
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
-        "OPENBLAS_NUM_THREADS": "1",
-    }
-    for name in ("LD_LIBRARY_PATH", "CYCLONEDDS_HOME"):
-        folders = environment.pop(name, "").split(os.pathsep)
-        if kept := [folder for folder in folders if folder and not folder.startswith("/opt/ros/")]:
-            environment[name] = os.pathsep.join(kept)
-    environment.pop("CYCLONEDDS_URI", None)
-    return environment
+class _Program(NamedTuple):
+    module: str
+    tables: tuple[registry.Table, ...]
+    files: tuple[str, ...] = ()
 
 
-def describe_exit(status: int | None, output: str) -> str:
-    if status is None:
-        how = "still exiting"
-    else:
-        how = f"{signal.strsignal(-status)}" if status < 0 else f"exit status {status}"
-    return "; ".join([how, *output.strip().splitlines()[-1:]])
+_PROGRAMS: dict[Role, _Program] = {
+    "motion": _Program("motion", ("robot", "odometry"), ("lock", "terminal", "orders", "signals")),
+    "watchdog": _Program("watchdog", ("robot",), ("lock", "terminal")),
+    "odometry": _Program("odometry", ("odometry",)),
+    "camera": _Program("streaming", ("camera",), ("pairs",)),
+}
 
 
-class _Child(NamedTuple):
-    process: subprocess.Popen
-    output: IO[bytes]
+class _Member(NamedTuple):
+    child: Child
+    started: float
 
-    def last_words(self) -> str:
-        file = self.output.fileno()
-        tail = os.pread(file, _TAIL_BYTES, max(os.fstat(file).st_size - _TAIL_BYTES, 0))
-        return describe_exit(self.process.poll(), tail.decode(errors="replace"))
+
+def connect_seconds(settings: Settings) -> float:
+    """The G1 is waited for three times: its service, its remote and its odometry."""
+    return START_SECONDS + 3 * settings.robot.connect_timeout
 
 
 class ProcessGroup:
-    """A context manager, to be left in the thread that started the processes: they end with that thread."""
+    """Starts the processes for `roles`. Any thread may look at it, and one at a time revive or close it."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, roles: Sequence[Role]) -> None:
         self.settings = settings
         self.closed = False
-        self._children: dict[Role, _Child] = {}
-        self._resources = ExitStack()
-        self._files = {name: self.own(anonymous_file(name)) for name in FILES}
-        self._files["terminal"] = self.own(os.dup(2))
-        self.shared = SharedState("navigator", self._files)
-        self._resources.callback(self.shared.close)
-        self.shared.beat("ready")
+        self._members: dict[Role, _Member] = {}
+        with ExitStack() as self._resources:
+            self.files = {name: self._own(anonymous_file(name)) for name in (*FILES, "pairs")}
+            # Only the motion process is given a velocity, and only this way.
+            self.writers = {name: self._pipe(name) for name in ("orders", "signals") if "motion" in roles}
+            if "motion" in roles:
+                self.files |= {"lock": self._lock(), "terminal": self._own(os.dup(2))}
+            self.shared = SharedState("navigator", self.files)
+            self.shared.clear()
+            self._resources.callback(self._end_all)
+            for role in roles:
+                self._start(role)
+            self._resources = self._resources.pop_all()
 
-    def __enter__(self) -> "ProcessGroup":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self.closed = True
-        self.shared.report(Fault("closed", "the devices have been closed"))
-        with self._resources:
-            for child in self._children.values():
-                with suppress(subprocess.TimeoutExpired):
-                    child.process.wait(_EXIT_SECONDS)
-                child.process.kill()
-                child.process.wait()
-            self._warn_unless_stopped()
+        self._resources.close()
 
-    def own(self, file: int) -> int:
-        self._resources.callback(os.close, file)
-        return file
-
-    def pipe(self) -> tuple[int, int]:
-        """The ends to read and to write. Neither ever blocks."""
-        reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        return self.own(reader), self.own(writer)
-
-    def start(self, role: Role, module: str, **files: int) -> None:
-        files |= self._files
-        output = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        # In a session of its own and with output to a file, nothing that befalls the terminal can reach it.
-        process = subprocess.Popen(
-            [sys.executable, "-m", module, self.settings.model_dump_json(), json.dumps(files)],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            pass_fds=list(files.values()),
-            start_new_session=True,
-            cwd="/",
-            env=child_environment(),
-        )
-        self._children[role] = _Child(process, output)
-
-    def wait_until_ready(self, role: Role, timeout: float, advice: str) -> Heartbeat:
-        child = self._children[role]
+    def wait_until_ready(self, role: Role) -> Heartbeat:
+        if role == "camera":
+            timeout = self.settings.camera.open_timeout
+            advice = "unplug the camera, and plug it straight into a USB 3 port"
+        else:
+            timeout, advice = connect_seconds(self.settings), "run `stereonav doctor`"
+        child, started = self._members[role]
         deadline = time.monotonic() + timeout
         while True:
-            ended = child.process.poll() is not None
-            if fault := self.shared.fault():
+            ended, fault = self._dead(role), self.shared.fault_of(role, started)
+            if heartbeat := self.shared.heartbeat(role):
+                return heartbeat
+            if fault:
                 raise StereoNavError(fault.detail)
             if ended:
                 raise StereoNavError(
-                    f"the {role} process ended as it started ({child.last_words()}); {advice}"
+                    f"the {role} process ended as it started ({child.describe_exit()}); {advice}"
                 )
-            if heartbeat := self.shared.heartbeat(role):
-                return heartbeat
             if time.monotonic() > deadline:
-                child.process.kill()
+                child.close()
                 raise StereoNavError(f"the {role} process was not ready after {timeout:g} s; {advice}")
             time.sleep(TICK)
 
     def require_all_well(self, driving: bool = False) -> None:
         try:
-            self.shared.require_all_well(self.settings.robot.process_timeout if driving else None)
+            self.shared.require_all_well(self._dead, self.settings.robot.process_timeout if driving else None)
         except Fault as fault:
-            for role, child in self._children.items():
-                if fault.cause == f"{role}-died":
-                    raise Fault(fault.cause, f"{fault.detail} ({child.last_words()})") from None
-            raise
+            raise self._with_last_words(fault) from None
+
+    def require_working(self, role: Role) -> None:
+        """Raises only what has befallen that process."""
+        if self.closed:
+            raise Fault("closed", "the devices have been closed")
+        member = self._members[role]
+        try:
+            require_alive(role, self._dead)
+            fault = None
+        except Fault as died:
+            fault = self._with_last_words(died)
+        if fault := self.shared.fault_of(role, member.started) or fault:
+            raise fault
+
+    def revive(self) -> None:
+        """Waits until the robot has been stopped, and starts anew each process that has died or hangs."""
+        failed = [role for role in self._members if not self._responds(role)]
+        # A watchdog guards one motion process, and ends with it once it has stopped the robot.
+        if "motion" in failed:
+            self._members["motion"].child.close()
+            self._let_end("watchdog")
+            self._warn_unless_stopped()
+            failed += [] if "watchdog" in failed else ["watchdog"]
+        for role in failed:
+            self._members[role].child.close()
+            self.shared.forget(role)
+        for role in failed:
+            self._start(role)
+        for role in failed:
+            self.wait_until_ready(role)
+
+    def _own(self, file: int) -> int:
+        self._resources.callback(os.close, file)
+        return file
+
+    def _pipe(self, name: str) -> int:
+        """The end to write to. Neither end ever blocks."""
+        self.files[name], writer = map(self._own, os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC))
+        return writer
+
+    def _lock(self) -> int:
+        """It is held until every process that inherits it has ended."""
+        lock = self._resources.enter_context(socket.socket(socket.AF_UNIX))
+        try:
+            lock.bind(_LOCK)
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+            raise StereoNavError("another navigator is running on this computer; end it first") from None
+        return lock.fileno()
+
+    def _start(self, role: Role) -> None:
+        program, started = _PROGRAMS[role], time.monotonic()
+        files = {name: self.files[name] for name in (*FILES, *program.files)}
+        types = (registry.type_of(self.settings, table) for table in program.tables)
+        child = Child(
+            "stereonav.devices.host.child:run",
+            role,
+            f"stereonav.devices.host.{program.module}:run",
+            self.settings.model_dump_json(),
+            files,
+            name=f"stereonav.devices.{role}",
+            files=files.values(),
+            environment=registry.environment(*types),
+        )
+        self._members[role] = _Member(child, started)
+
+    def _dead(self, role: Role) -> bool:
+        return role in self._members and self._members[role].child.status is not None
+
+    def _with_last_words(self, fault: Fault) -> Fault:
+        for role, (child, _) in self._members.items():
+            if fault.cause == f"{role}-died":
+                return Fault(fault.cause, f"{fault.detail} ({child.describe_exit()})")
+        return fault
+
+    def _responds(self, role: Role) -> bool:
+        """Whether it gives a new sign of life, at rest. A stop that is under way is waited for."""
+        settings, asked = self.settings, time.monotonic()
+        timeout = settings.navigation.frame_timeout if role == "camera" else settings.robot.process_timeout
+        while not self._dead(role):
+            now, heartbeat = time.monotonic(), self.shared.heartbeat(role)
+            if heartbeat is None or now - max(heartbeat.time, asked) > timeout:
+                break
+            if heartbeat.time > asked and heartbeat.phase == "ready":
+                return True
+            time.sleep(TICK)
+        return False
+
+    def _let_end(self, role: Role) -> None:
+        child = self._members[role].child
+        # One that never got ready has nothing to wind up.
+        if self.shared.heartbeat(role):
+            child.wait(_EXIT_SECONDS)
+        child.close()
+
+    def _end_all(self) -> None:
+        """If this is interrupted, the processes are left to finish the stop and end by themselves."""
+        self.shared.close()
+        for role in self._members:
+            self._let_end(role)
+        self._warn_unless_stopped()
 
     def _warn_unless_stopped(self) -> None:
-        phases = {heartbeat.phase for role in self._children if (heartbeat := self.shared.heartbeat(role))}
-        if phases & {"driving", "unconfirmed"} and "stopped" not in phases:
-            log.error("THE ROBOT DID NOT CONFIRM THE STOP. If it still moves, stop it with the remote.")
+        if self.shared.phase("motion") == "driving" and self.shared.phase("watchdog") != "ended":
+            log.error(UNCONFIRMED)

@@ -1,20 +1,20 @@
-"""What the four processes tell each other: that they are alive, what they see, and why they stopped."""
+"""What the processes tell each other: that they are alive, what they see, and why they stopped."""
 
 import json
+import math
 import os
-import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple, get_args
 
 from stereonav.devices.host.mailbox import Mailbox
 from stereonav.runtime.interfaces import Fault, Pose, RobotState
 
-Role = Literal["navigator", "motion", "watchdog", "camera"]
+# The odometry has a process of its own only in shadow mode. Otherwise the motion process reads it.
+Role = Literal["navigator", "motion", "watchdog", "odometry", "camera"]
 ROLES: tuple[Role, ...] = get_args(Role)
-Phase = Literal["ready", "driving", "stopped", "unconfirmed"]
+Phase = Literal["ready", "driving", "ended"]
 
 TICK = 0.01
 FILES = ("states", *(f"{role}-{kind}" for role in ROLES for kind in ("heartbeat", "fault")))
@@ -22,9 +22,6 @@ FILES = ("states", *(f"{role}-{kind}" for role in ROLES for kind in ("heartbeat"
 # Five seconds of ticks, which is the oldest that a frame in use can be.
 _STATE_SLOTS = 512
 _LONGEST_DETAIL = 500
-# In /proc/PID/stat, counting from the field after the name.
-_FLAGS_FIELD = 6
-_PF_EXITING = 0x4
 
 
 class Heartbeat(NamedTuple):
@@ -36,80 +33,93 @@ class Heartbeat(NamedTuple):
     facts: dict[str, Any]
 
 
+def _encode(message: object) -> bytes:
+    """A driver may give NumPy's scalars."""
+    return json.dumps(message, default=lambda scalar: scalar.item()).encode()
+
+
+def _newest(mailbox: Mailbox) -> Any:
+    message = mailbox.newest()
+    return json.loads(message) if message else None
+
+
 class SharedState:
     """One process's view. Each writes to its own mailboxes only."""
 
     def __init__(self, role: Role, files: dict[str, int]) -> None:
         self._role = role
         self._states = Mailbox(files["states"], 256, _STATE_SLOTS)
-        self._heartbeats = {role: Mailbox(files[f"{role}-heartbeat"], 1024, 8) for role in ROLES}
-        self._faults = {role: Mailbox(files[f"{role}-fault"], 8192, 1) for role in ROLES}
-        self._handles: dict[Role, int] = {}
-        self._reported = threading.Lock()
-
-    def close(self) -> None:
-        while self._handles:
-            os.close(self._handles.popitem()[1])
+        self._heartbeats = {role: Mailbox(files[f"{role}-heartbeat"], 4096, 8) for role in ROLES}
+        self._faults = {role: Mailbox(files[f"{role}-fault"], 8192, 2) for role in ROLES}
+        self._reporting = threading.Lock()
+        self._reported_at: float | None = None
 
     def beat(self, phase: Phase, **facts: Any) -> None:
-        self._heartbeats[self._role].put(
-            json.dumps(Heartbeat(os.getpid(), time.monotonic(), phase, facts)).encode()
-        )
+        self._heartbeats[self._role].put(_encode(Heartbeat(os.getpid(), time.monotonic(), phase, facts)))
 
     def heartbeat(self, role: Role) -> Heartbeat | None:
         """None until that process is ready."""
-        message = self._heartbeats[role].newest()
-        return Heartbeat(*json.loads(message)) if message else None
+        message = _newest(self._heartbeats[role])
+        return Heartbeat(*message) if message else None
+
+    def phase(self, role: Role) -> Phase | None:
+        heartbeat = self.heartbeat(role)
+        return heartbeat.phase if heartbeat else None
+
+    def forget(self, role: Role) -> None:
+        """For the navigator, once that process has gone, so that nobody takes its successor for it."""
+        self._heartbeats[role].put(_encode(None))
 
     def report(self, fault: Fault) -> None:
-        """Stops every process. Only the first report counts. Safe in any thread, and in a signal handler."""
-        if self._reported.acquire(blocking=False):
-            message = time.monotonic(), fault.cause, fault.detail[:_LONGEST_DETAIL]
-            self._faults[self._role].put(json.dumps(message).encode())
+        """Stops the robot. Only the first report counts. Safe in any thread, and in a signal handler."""
+        if not self._reporting.acquire(blocking=False):
+            return
+        try:
+            if self._reported_at is None or self._reported_at < self._cleared_at():
+                self._reported_at = now = time.monotonic()
+                self._faults[self._role].put(_encode((now, fault.cause, fault.detail[:_LONGEST_DETAIL])))
+        finally:
+            self._reporting.release()
 
     def fault(self) -> Fault | None:
-        """The earliest that anyone has reported."""
-        reports = [json.loads(message) for box in self._faults.values() if (message := box.newest())]
+        """The latched one: the earliest that anyone has reported since `clear`."""
+        reports = [report for mailbox in self._faults.values() if (report := _newest(mailbox))]
+        cleared = self._cleared_at() if reports else math.inf
+        reports = [report for report in reports if report[0] >= cleared]
         return Fault(*min(reports)[1:]) if reports else None
 
-    def publish(self, state: RobotState) -> None:
-        message = state.time, state.pose, state.tilt, state.walking, state.remote_input
-        self._states.put(json.dumps(message).encode())
+    def fault_of(self, role: Role, since: float) -> Fault | None:
+        report = _newest(self._faults[role])
+        return Fault(*report[1:]) if report and report[0] >= since else None
+
+    def clear(self) -> None:
+        """For the navigator alone."""
+        self.beat("ready", cleared=time.monotonic())
+
+    def _cleared_at(self) -> float:
+        heartbeat = self.heartbeat("navigator")
+        return heartbeat.facts.get("cleared", 0.0) if heartbeat else 0.0
+
+    def close(self) -> None:
+        """For the navigator alone: tells every process to end."""
+        self.report(Fault("closed", "the devices have been closed"))
+        self.beat("ended", cleared=self._cleared_at())
+
+    def publish(self, state: RobotState, epoch: int = 0) -> None:
+        message = epoch, state.time, state.pose, state.tilt, state.walking, state.remote_input
+        self._states.put(_encode(message))
+
+    def epoch(self) -> int:
+        message = _newest(self._states)
+        return message[0] if message else 0
 
     def states(self) -> Iterator[RobotState]:
         """Newest first."""
         count = self._states.count
         for number in range(count, max(count - _STATE_SLOTS, 0), -1):
             if message := self._states.get(number):
-                measured, pose, *rest = json.loads(message)
+                _, measured, pose, *rest = json.loads(message)
                 yield RobotState(measured, Pose(*pose), *rest)
-
-    def dead(self, role: Role) -> bool:
-        """True from the start of its exit. A pipe or a pidfd would tell only once its gigabytes are freed."""
-        try:
-            if role not in self._handles:
-                heartbeat = self.heartbeat(role)
-                if heartbeat is None:
-                    return False
-                # The open file stays with that process, even if its number is given to another.
-                handle = os.open(f"/proc/{heartbeat.pid}/task/{heartbeat.pid}/stat", os.O_RDONLY)
-                if self._handles.setdefault(role, handle) != handle:
-                    os.close(handle)
-            fields = os.pread(self._handles[role], 1024, 0).rpartition(b")")[2].split()
-        except (FileNotFoundError, ProcessLookupError):
-            return True
-        return bool(int(fields[_FLAGS_FIELD]) & _PF_EXITING)
-
-    def kill(self, role: Role) -> None:
-        if (heartbeat := self.heartbeat(role)) and not self.dead(role):
-            with suppress(ProcessLookupError):
-                os.kill(heartbeat.pid, signal.SIGKILL)
-
-    def require_alive(self, role: Role) -> None:
-        if self.dead(role):
-            # The navigator takes the camera with it, so it comes first as a cause.
-            first = "navigator" if self.dead("navigator") else role
-            raise Fault(f"{first}-died", f"the {first} process has ended")
 
     def require_beating(self, role: Role, timeout: float) -> None:
         # Reading the clock first keeps a pause of this process from being blamed on the other.
@@ -118,13 +128,13 @@ class SharedState:
         if heartbeat is None or now - heartbeat.time > timeout:
             raise Fault(f"{role}-hung", f"the {role} process gave no sign of life for {timeout:g} s")
 
-    def require_all_well(self, timeout: float | None) -> None:
-        """Raises the first fault so far. Without a `timeout`, as before driving, processes may be slow."""
+    def require_all_well(self, dead: Callable[[Role], bool], timeout: float | None) -> None:
+        """Raises the latched fault, or latches a new one. Without a `timeout`, processes may be slow."""
         if fault := self.fault():
             raise fault
         try:
             for role in ROLES:
-                self.require_alive(role)
+                require_alive(role, dead)
             if timeout is not None:
                 self.require_beating("motion", timeout)
                 self.require_beating("watchdog", timeout)
@@ -132,3 +142,10 @@ class SharedState:
             self.report(found)
             # A process that ends for a reason gives it first.
             raise self.fault() or found from None
+
+
+def require_alive(role: Role, dead: Callable[[Role], bool]) -> None:
+    if dead(role):
+        # The navigator takes the camera with it, so it comes first as a cause.
+        first = "navigator" if dead("navigator") else role
+        raise Fault(f"{first}-died", f"the {first} process has ended")

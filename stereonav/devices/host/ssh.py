@@ -64,24 +64,28 @@ def _watch(connection: str, timeout: float, stop: Callable[[Fault], None], done:
         if resent == 0:
             heard = time.monotonic()
         elif resent is None:
-            return stop(Fault("hangup", "the SSH connection was closed"))
+            stop(Fault("hangup", "the SSH connection was closed"))
         elif time.monotonic() - heard > timeout:
-            return stop(Fault("hangup", f"the SSH connection has delivered nothing for {timeout:g} s"))
+            stop(Fault("hangup", f"the SSH connection has delivered nothing for {timeout:g} s"))
 
 
 @contextmanager
 def watching_ssh(timeout: float, stop: Callable[[Fault], None]) -> Iterator[None]:
-    """Calls `stop` from a thread if the connection that this process was started over is lost."""
+    """Calls `stop` from a thread for as long as the connection that this process began over is lost."""
     connection = os.environ.get("SSH_CONNECTION")
     if connection and retransmissions(connection) is None:
         log.warning(
             "The SSH connection that began this shell is gone (tmux?): a drop will not stop the robot."
         )
         connection = None
+    if not connection:
+        yield
+        return
     done = threading.Event()
-    if connection:
-        threading.Thread(target=_watch, args=(connection, timeout, stop, done), daemon=True).start()
+    thread = threading.Thread(target=_watch, args=(connection, timeout, stop, done), name="ssh", daemon=True)
+    thread.start()
     try:
         yield
     finally:
         done.set()
+        thread.join()

@@ -1,50 +1,60 @@
 """The watchdog process: it has its own line to the robot, in case the motion process dies or hangs."""
 
+import os
+import signal
 import time
+from contextlib import closing, suppress
 
-from stereonav.devices.g1.sdk import Network, connect
-from stereonav.devices.host import child
-from stereonav.devices.host.shared_state import TICK, SharedState
-from stereonav.devices.host.stopping import speak_for_navigator, stand_by, stop_robot
+from stereonav.devices.host.child import Context
+from stereonav.devices.host.shared_state import TICK, require_alive
+from stereonav.devices.host.stopping import Stop, Terminal, stand_by
+from stereonav.devices.registry import open_driver
 from stereonav.runtime.interfaces import Fault
 
 
-def _phase(shared: SharedState) -> str | None:
-    heartbeat = shared.heartbeat("motion")
-    return heartbeat.phase if heartbeat else None
-
-
-def _watch(shared: SharedState, timeout: float) -> None:
+def _watch(context: Context) -> None:
     """Returns when there is nothing left to guard, and raises `Fault` if the motion process fails first."""
+    shared = context.shared
     while True:
-        shared.beat("ready")
         # In this order, since a motion process that ends well says so first.
-        ended, phase = shared.dead("motion"), _phase(shared)
-        if phase in ("stopped", "unconfirmed"):
+        leaving, gone, phase = context.leaving(), context.dead("motion"), shared.phase("motion")
+        if phase == "ended" or (phase is None and leaving) or (phase == "ready" and context.signalled):
             return
-        if phase is None and (shared.fault() or shared.dead("navigator")):
-            return
-        if ended:
-            shared.require_alive("motion")
-        if phase == "driving" or shared.dead("navigator"):
-            shared.require_beating("motion", timeout)
+        shared.beat("ready")
+        if gone:
+            require_alive("motion", context.dead)
+        if phase == "driving" or leaving:
+            shared.require_beating("motion", context.settings.robot.process_timeout)
         time.sleep(TICK)
 
 
-def guard(context: child.Context) -> None:
-    shared, settings = context.shared, context.settings.robot
-    locomotion, _ = connect(Network(str(settings.interface)), settings.connect_timeout)
+def _kill_motion(context: Context) -> None:
+    if (heartbeat := context.shared.heartbeat("motion")) and not context.dead("motion"):
+        with suppress(ProcessLookupError):
+            os.kill(heartbeat.pid, signal.SIGKILL)
+
+
+def _stop_robot(context: Context, stop: Stop) -> None:
+    while True:
+        # Nobody comes after us, so a driver that raises is tried again.
+        with suppress(Exception):
+            if not stop.repeat():
+                return
+        context.shared.beat("driving")
+        time.sleep(2 * TICK)
+
+
+def run(context: Context) -> None:
+    shared = context.shared
+    base = open_driver(context.settings, "robot")
     stand_by()
     try:
-        _watch(shared, settings.process_timeout)
+        _watch(context)
     except Fault as fault:
         shared.report(fault)
         # Frozen between its checks and a send, it would wake up and send a velocity that nobody wants.
-        shared.kill("motion")
-        if _phase(shared) == "driving":
-            stop_robot(context, locomotion)
-        speak_for_navigator(context)
-
-
-if __name__ == "__main__":
-    child.run("watchdog", guard)
+        _kill_motion(context)
+        with closing(Terminal(context)) as terminal:
+            if shared.phase("motion") == "driving":
+                _stop_robot(context, Stop(context, base, terminal))
+            shared.beat("ended")

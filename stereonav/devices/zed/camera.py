@@ -1,86 +1,120 @@
-"""The ZED as a `Camera`: pairs from the camera process, each with the robot's pose at its exposure."""
+"""A ZED, through its SDK, which holds the GIL, makes a CUDA context of its own and can crash."""
 
-import math
-from collections.abc import Iterable
+import time
+from pathlib import Path
 from typing import Any
 
-import numpy as np
+from stereonav.devices import sdks
+from stereonav.devices.drivers import StereoCamera, StereoPair
+from stereonav.errors import StereoNavError
+from stereonav.runtime.device_settings import CameraSettings
+from stereonav.runtime.interfaces import Calibration, Fault
+from stereonav.runtime.settings import Settings
 
-from stereonav.devices.host.mailbox import Mailbox, anonymous_file
-from stereonav.devices.host.process_group import ProcessGroup
-from stereonav.errors import InputError
-from stereonav.runtime.interfaces import Calibration, Capture, Fault, Pose, RobotState
-from stereonav.runtime.poses import ORIGIN, wrap
+USB_DEVICES = Path("/sys/bus/usb/devices")
 
-_SLOTS = 4
-_ATTEMPTS = 8
-
-
-def pair_shape(calibration: Calibration) -> tuple[int, int, int, int]:
-    return 2, calibration.height, calibration.width, 4
-
-
-def pair_mailbox(file: int, calibration: Calibration) -> Mailbox:
-    return Mailbox(file, math.prod(pair_shape(calibration)), _SLOTS)
-
-
-def pose_at(time: float, states: Iterable[RobotState]) -> Pose:
-    """Interpolates between `states`, which come newest first; beyond them it takes the nearest."""
-    later = None
-    for state in states:
-        if state.time <= time:
-            if later is None:
-                return state.pose
-            a, b, share = state.pose, later.pose, (time - state.time) / (later.time - state.time)
-            return Pose(
-                a.x + share * (b.x - a.x),
-                a.y + share * (b.y - a.y),
-                wrap(a.yaw + share * wrap(b.yaw - a.yaw)),
-            )
-        later = state
-    return later.pose if later else ORIGIN
+# Codes are matched by name: the warnings sort below SUCCESS, and not every version has every code.
+_NO_PICTURE = ("CORRUPTED_FRAME", "CAMERA_REBOOTING")
+_ADVICE = {
+    "CAMERA_NOT_DETECTED": "plug it into a USB 3 port, and close whatever else uses it",
+    "LOW_USB_BANDWIDTH": "plug it straight into a USB 3 port",
+    "CALIBRATION_FILE_NOT_AVAILABLE": "open it once while online, so the SDK can fetch its calibration",
+    "INVALID_SVO_FILE": "check that the file is a whole SVO recording",
+    "POTENTIAL_CALIBRATION_ISSUE": "clean the lenses, and check the calibration with ZED_Diagnostic",
+}
+_STEREOLABS, _MINI_SENSORS, _MINI_VIDEO = "2b03", "f681", "f682"
+# An age outside these means that the wall clock, which the stamps are on, has been set.
+_STAMP_AGES = (-0.01, 5.0)
 
 
-class ZedCamera:
-    """Any thread may use it, once `wait_until_ready` has returned."""
+def _mini_lacks_video() -> bool:
+    products = {
+        (vendor.parent / "idProduct").read_text().strip()
+        for vendor in USB_DEVICES.glob("*/idVendor")
+        if vendor.read_text().strip() == _STEREOLABS
+    }
+    return _MINI_SENSORS in products and _MINI_VIDEO not in products
 
-    calibration: Calibration
 
-    def __init__(self, processes: ProcessGroup) -> None:
-        svo = processes.settings.camera.svo
-        if svo and not svo.is_file():
-            raise InputError(f"there is no SVO file {svo}")
-        self._processes = processes
-        self._file = processes.own(anonymous_file("pairs"))
-        self._kept: Capture | None = None
-        processes.start("camera", "stereonav.devices.zed.process", pairs=self._file)
+def advice(code: str) -> str:
+    if _mini_lacks_video():
+        return "only the ZED Mini's sensors show on USB, as can happen after a reboot: replug it"
+    return _ADVICE.get(code, "run the SDK's ZED_Diagnostic")
 
-    def wait_until_ready(self) -> None:
-        advice = "unplug the ZED, and plug it straight into a USB 3 port"
-        self._first = self._processes.wait_until_ready(
-            "camera", self._processes.settings.camera.open_timeout, advice
+
+def _parameters(sl: Any, settings: CameraSettings) -> Any:
+    parameters = sl.InitParameters()
+    parameters.camera_resolution = sl.RESOLUTION[settings.resolution]
+    parameters.camera_fps = settings.fps
+    parameters.coordinate_units = sl.UNIT.METER
+    parameters.depth_mode = sl.DEPTH_MODE.NONE
+    parameters.camera_image_flip = sl.FLIP_MODE.ON if settings.upside_down else sl.FLIP_MODE.OFF
+    parameters.async_grab_camera_recovery = True
+    parameters.enable_image_validity_check = 1
+    if settings.svo:
+        parameters.set_from_svo_file(str(settings.svo))
+        parameters.svo_real_time_mode = True
+    elif settings.serial_number:
+        parameters.set_from_serial_number(settings.serial_number)
+    return parameters
+
+
+class Zed(StereoCamera):
+    def __init__(self, settings: Settings) -> None:
+        sdks.zed()
+        from pyzed import sl
+
+        self._sl = sl
+        self._settings = settings.camera
+        self._camera = sl.Camera()
+        self._images = sl.Mat(), sl.Mat()
+        code = self._camera.open(_parameters(sl, settings.camera)).name
+        if code != "SUCCESS":
+            self.close()
+            raise StereoNavError(f"{settings.camera.svo or 'the ZED'} did not open ({code}); {advice(code)}")
+
+    def close(self) -> None:
+        self._camera.close()
+
+    def calibration(self) -> Calibration:
+        configuration = self._camera.get_camera_information().camera_configuration
+        size, rectified = configuration.resolution, configuration.calibration_parameters
+        eye, baseline = rectified.left_cam, rectified.get_camera_baseline()
+        # The SDK follows OpenCV in putting a pixel's centre on a whole number.
+        cx, cy = eye.cx + 0.5, eye.cy + 0.5
+        return Calibration(
+            size.width, size.height, eye.fx, eye.fy, cx, cy, baseline, self._settings.mount_height
         )
-        self.calibration = Calibration(**self._first.facts["calibration"])
-        self._pairs = pair_mailbox(self._file, self.calibration)
 
-    def latest_time(self) -> float:
-        return self._notice()["exposed"]
+    def grab(self) -> StereoPair | None:
+        code = self._camera.grab().name
+        if code in _NO_PICTURE:
+            return None
+        if code == "END_OF_SVOFILE_REACHED":
+            raise Fault("end-of-svo", f"{self._settings.svo} has ended")
+        _require_success(code)
+        if (exposed := self._exposure_time()) is None:
+            return None
+        for image, view in zip(self._images, (self._sl.VIEW.LEFT, self._sl.VIEW.RIGHT), strict=True):
+            # By position: 5.0 renamed the keywords.
+            _require_success(self._camera.retrieve_image(image, view).name)
+        left, right = (image.get_data() for image in self._images)
+        return StereoPair(left, right, exposed)
 
-    def latest(self) -> Capture:
-        # A copy fails only if this thread was held up for as long as the camera takes to go round the ring.
-        for _ in range(_ATTEMPTS):
-            notice, kept = self._notice(), self._kept
-            if kept and kept.time == notice["exposed"]:
-                return kept
-            if pixels := self._pairs.get(notice["number"]):
-                left, right = np.frombuffer(pixels, np.uint8).reshape(pair_shape(self.calibration))
-                pose = pose_at(notice["exposed"], self._processes.shared.states())
-                self._kept = capture = Capture(left, right, notice["exposed"], pose)
-                return capture
-        raise Fault(
-            "camera-failed", "frames are replaced before they can be read; the computer is overloaded"
+    def _exposure_time(self) -> float | None:
+        now = time.monotonic()
+        if self._settings.svo:
+            return now
+        current, stamp = (
+            self._camera.get_timestamp(reference).get_nanoseconds()
+            for reference in (self._sl.TIME_REFERENCE.CURRENT, self._sl.TIME_REFERENCE.IMAGE)
         )
+        age = (current - stamp) / 1e9
+        if not _STAMP_AGES[0] <= age <= _STAMP_AGES[1]:
+            return None
+        return now - max(age, 0) - self._settings.latency_frames / self._settings.fps
 
-    def _notice(self) -> dict[str, Any]:
-        self._processes.require_all_well()
-        return (self._processes.shared.heartbeat("camera") or self._first).facts
+
+def _require_success(code: str) -> None:
+    if code != "SUCCESS":
+        raise StereoNavError(f"the ZED gave {code}; {advice(code)}")
