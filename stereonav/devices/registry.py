@@ -9,14 +9,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal
 
-from stereonav.devices.drivers import Base, OdometrySource, StereoCamera
+from stereonav.devices.drivers import Base, Driver, OdometrySource, StereoCamera
 from stereonav.errors import InputError
 from stereonav.runtime.device_settings import DriverSettings
 from stereonav.runtime.settings import Settings
 
 Table = Literal["robot", "odometry", "camera"]
 
-_INTERFACES: dict[Table, type] = {"robot": Base, "odometry": OdometrySource, "camera": StereoCamera}
+_INTERFACES: dict[Table, type[Driver]] = {"robot": Base, "odometry": OdometrySource, "camera": StereoCamera}
 _BUILT_IN: dict[Table, dict[str, str]] = {
     "robot": {"g1": "stereonav.devices.g1.base:G1Base"},
     "odometry": {"g1": "stereonav.devices.g1.odometry:G1Odometry"},

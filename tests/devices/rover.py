@@ -18,7 +18,11 @@ class Connection(socketserver.StreamRequestHandler):
     def handle(self):
         rover = self.server
         rover.connections += 1
-        for line in self.rfile:
+        for number, line in enumerate(self.rfile):
+            # The motion process asks for the status first. Only the watchdog begins with a velocity.
+            if rover.drops_idle and number == 0 and b"drive" in line:
+                rover.drops_idle = False
+                return
             request = json.loads(line)
             if "drive" in request:
                 rover.velocities.append({"velocity": request["drive"], "seconds": request["seconds"]})
@@ -37,7 +41,8 @@ class Controller(socketserver.ThreadingTCPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Connection)
-        self.velocities, self.connections, self.mishap, self.unplugged = [], 0, None, False
+        self.velocities, self.connections, self.mishap = [], 0, None
+        self.unplugged = self.drops_idle = False
         self.readings = {"motors_on": True, "joystick_used": False, "age": 0, "tilt": 0}
         self.readings |= {"x": 1.0, "y": 2.0, "yaw": 0.5}
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()

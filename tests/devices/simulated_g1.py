@@ -42,6 +42,7 @@ class Condition:
     jump: float = 0.0
     roll: float = 0.0
     buttons: int = 0
+    # Walks the robot forward at that speed.
     stick: float = 0.0
     # Pressed in one sample only.
     tap: bool = False
@@ -112,6 +113,8 @@ class Robot:
             low_rate = period != previous
             with self.lock:
                 self.body.advance(time.monotonic())
+                if self.condition.stick:
+                    self.body.command(Velocity(self.condition.stick), 1 / LOW_RATE)
                 self._track.add(self.body.time, self.body.pose)
                 (x, y, yaw), now = self.body.odometry, self.condition
                 if low_rate:

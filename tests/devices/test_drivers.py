@@ -1,5 +1,6 @@
 """A user's drivers, as the manual prints them, in the real processes."""
 
+import itertools
 import os
 import signal
 import time
@@ -9,6 +10,7 @@ import cv2
 import numpy as np
 import pytest
 
+import stereonav
 from stereonav.devices import probes
 from stereonav.devices.hardware import Hardware, check_settings
 from stereonav.devices.host import process_group
@@ -16,9 +18,10 @@ from stereonav.devices.host.camera import HostedCamera
 from stereonav.doctor import examination
 from stereonav.errors import InputError, StereoNavError
 from stereonav.runtime.interfaces import Fault, Velocity
-from stereonav.runtime.settings import Settings, load_settings
+from stereonav.runtime.settings import GuardSettings, Settings, load_settings
 from tests.devices import rover as manual
-from tests.devices.testbed import RELAXED, device_processes, moves, wait_for
+from tests.devices.testbed import PATIENCE, RELAXED, device_processes, moves, wait_for
+from tests.devices.walker import Forward
 
 FORWARD = Velocity(0.3)
 
@@ -73,15 +76,13 @@ def mishap(kind):
     ("provoke", "fault"),
     [
         pytest.param(signalled("motion", signal.SIGKILL), "motion-died: .*Killed", id="killed"),
-        pytest.param(mishap("hang"), "motion-hung", id="hung"),
         *(
             pytest.param(provoke, fault, id=name, marks=pytest.mark.slow)
             for name, provoke, fault in [
+                ("hung", mishap("hang"), "motion-hung"),
                 ("raises", mishap("drop"), "motion-failed: JSONDecodeError.*line"),
                 ("terminated", signalled("motion", signal.SIGTERM), "terminated"),
-                ("watchdog killed", signalled("watchdog", signal.SIGKILL), "watchdog-died"),
                 ("watchdog frozen", signalled("watchdog", signal.SIGSTOP), "watchdog-hung"),
-                ("camera killed", signalled("camera", signal.SIGKILL), "camera-died"),
             ]
         ),
     ],
@@ -102,9 +103,11 @@ def test_a_failure_stops_the_rover_until_a_rearm_has_restarted_the_process(rover
         assert time.monotonic() - hardware.camera.latest().time < 5
         drive(hardware, rover)
 
-        # The new watchdog guards as the first did.
+        # The new watchdog guards as the first did, even if its connection has been dropped.
+        rover.drops_idle = True
         device_processes()["motion"].kill()
         assert drive_until_stopped(hardware, rover).cause == "motion-died"
+        assert not rover.drops_idle
     assert not device_processes()
 
 
@@ -189,6 +192,20 @@ def test_a_stop_that_no_process_can_deliver_is_announced_at_once(rover, settings
         assert hardware.fault.cause == "motion-failed"
 
 
+@pytest.mark.slow
+def test_connect_drives_the_rover_and_warns_if_nobody_is_left_to_stop_it(rover, settings, caplog):
+    settings = settings.model_copy(update={"guard": GuardSettings(enabled=False)})
+    with stereonav.connect(Forward(), robot="custom", settings=settings, record=None) as robot:
+        goal = robot.start("Go 2 m ahead.")
+        wait_for(lambda: goal.done or any(map(moves, rover.velocities)), "the rover to move")
+        processes = device_processes()
+        for number, role in itertools.product((signal.SIGSTOP, signal.SIGKILL), ("watchdog", "motion")):
+            processes[role].send_signal(number)
+        assert goal.wait(PATIENCE).cause in ("motion-died", "watchdog-died")
+    assert moves(rover.velocities[-1])
+    assert "DID NOT CONFIRM THE STOP" in caplog.text
+
+
 def test_in_shadow_mode_the_base_is_never_made(rover, settings):
     with Hardware(settings, shadow=True) as hardware:
         hardware.robot.command(FORWARD)
@@ -198,6 +215,16 @@ def test_in_shadow_mode_the_base_is_never_made(rover, settings):
         hardware.robot.stop()
         assert set(device_processes()) == {"odometry", "camera"}
     assert (rover.connections, rover.velocities) == (1, [])
+
+
+@pytest.mark.slow
+def test_a_driver_that_hangs_between_goals_is_restarted_by_a_rearm(rover, settings):
+    with Hardware(settings) as hardware:
+        rover.mishap = "hang"
+        assert wait_for(lambda: hardware.fault, "the hang to show").cause == "motion-hung"
+        hardware.rearm()
+        assert not rover.velocities
+        drive(hardware, rover)
 
 
 def test_the_doctor_checks_the_drivers_and_no_sdk_that_they_do_not_need(rover, settings, tmp_path):

@@ -85,7 +85,9 @@ def test_nothing_is_sent_while_another_program_drives(testbed):
     assert {call["velocity"][2] for call in testbed.g1()["velocities"]} == {0.123}
 
 
-@pytest.mark.parametrize(("number", "cause"), [(SIGINT, "KeyboardInterrupt"), (SIGTERM, "terminated")])
+@pytest.mark.parametrize(
+    ("number", "cause"), [(SIGINT, "KeyboardInterrupt"), (SIGTERM, "terminated"), (SIGKILL, "navigator-died")]
+)
 def test_a_signal_at_the_prompt_ends_it_with_nothing_sent(testbed, number, cause):
     walker = at_prompt(testbed)
     walker.signal("navigator", number)

@@ -21,9 +21,9 @@ UNSHARE = ["unshare", "--user", "--map-root-user", "--net"]
 SCENARIO = """
 import pathlib, pkgutil, sys
 from tests.devices.testbed import ask
-name, settings, requests, reports = sys.argv[1:]
+name, requests, reports, *arguments = sys.argv[1:]
 pipes = open(int(requests), "wb"), open(int(reports), "rb")
-pkgutil.resolve_name(name)(lambda **changes: ask(*pipes, changes), pathlib.Path(settings))
+pkgutil.resolve_name(name)(lambda **changes: ask(*pipes, changes), *map(pathlib.Path, arguments))
 """
 
 # Long enough for a machine that is busy with other things. A test shortens the one that it is about.
@@ -154,14 +154,14 @@ class Testbed:
         self._started.callback(process.kill)
         return process
 
-    def run(self, scenario, *layers):
-        """Runs `scenario(g1, settings_file)` inside the namespace, and fails if it does."""
+    def run(self, scenario, *arguments, changes=None):
+        """Runs `scenario(g1, settings_file, *arguments)` inside the namespace, and fails if it does."""
         pipes = self._g1.stdin.fileno(), self._g1.stdout.fileno()
         name = f"{scenario.__module__}:{scenario.__name__}"
-        process = self.python("-c", SCENARIO, name, self.settings(RELAXED, *layers), *pipes, pass_fds=pipes)
+        settings = self.settings(RELAXED, changes or {})
+        process = self.python("-c", SCENARIO, name, *pipes, settings, *arguments, pass_fds=pipes)
         logged = process.communicate(timeout=3 * PATIENCE)[1].decode()
         assert process.returncode == 0, logged
-        return logged
 
     def walker(self, *arguments, **options):
         return Walker(self, self.python("-m", "tests.devices.walker", *arguments, **options))

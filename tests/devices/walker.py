@@ -34,7 +34,7 @@ class Forward:
         self._steps = itertools.count()
 
     def prepare(self, left, right, target, crop):
-        return None
+        return np.zeros((2, 1, 1, 3), np.uint8)
 
     def add(self, frame):
         return next(self._steps)

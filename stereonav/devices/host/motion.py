@@ -11,7 +11,7 @@ from stereonav.devices.drivers import Base, BaseStatus
 from stereonav.devices.host import velocity_pipe
 from stereonav.devices.host.child import Context
 from stereonav.devices.host.odometry import track
-from stereonav.devices.host.shared_state import TICK
+from stereonav.devices.host.shared_state import TICK, Role
 from stereonav.devices.host.stopping import Stop, Terminal, stand_by
 from stereonav.devices.registry import open_driver
 from stereonav.runtime.interfaces import Fault, RobotState, Velocity
@@ -49,11 +49,7 @@ class MotionLoop:
         # Read before the faults are, since whatever ends this process is latched first.
         leaving = self._context.leaving()
         status, state = self._sense()
-        try:
-            velocity = self._supervise(status, state, now)
-        except Fault as fault:
-            self._latch(fault)
-            velocity = None
+        velocity = self._supervise(status, state, now)
         if leaving:
             if not self._driving:
                 return False
@@ -72,13 +68,33 @@ class MotionLoop:
 
     def _supervise(self, status: BaseStatus, state: RobotState, now: float) -> Velocity | None:
         """The velocity to send, or None while disarmed. What was asked for under a fault is dropped."""
-        files, timeout = self._context.files, self._settings.robot.process_timeout
-        orders = velocity_pipe.receive(files["orders"])
+        orders = velocity_pipe.receive(self._context.files["orders"])
+        if self._all_well():
+            try:
+                return self._follow(orders, status, state, now)
+            except Fault as fault:
+                self._shared.report(fault)
+                if fault.cause == "silent-navigator":
+                    self._terminal.name_cause()
+        self._supervisor = Supervisor(self._settings.safety)
+        return None
+
+    def _all_well(self) -> bool:
         # The navigator's signals come straight from its C-level handler, however busy its Python is.
-        for number in velocity_pipe.drain(files["signals"], 256):
+        for number in velocity_pipe.drain(self._context.files["signals"], 256):
             if number in STOP_SIGNALS:
-                raise signal_fault(number)
-        self._shared.require_all_well(self._context.dead, timeout if self._driving else None)
+                self._shared.report(signal_fault(number))
+        beating: tuple[Role, ...] = ("motion", "watchdog") if self._driving else ()
+        try:
+            self._shared.require_all_well(self._context.dead, beating, self._settings.robot.process_timeout)
+        except Fault:
+            # It is latched already. Reported again, it could outlive a re-arm.
+            return False
+        return True
+
+    def _follow(
+        self, orders: list[velocity_pipe.Order], status: BaseStatus, state: RobotState, now: float
+    ) -> Velocity | None:
         for given, wanted in orders:
             if wanted is None:
                 self._supervisor.halt(given)
@@ -89,15 +105,8 @@ class MotionLoop:
         velocity = self._supervisor.step(state, now)
         if status.fault:
             raise status.fault
-        self._shared.require_beating("watchdog", timeout)
+        self._shared.require_beating("watchdog", self._settings.robot.process_timeout)
         return velocity
-
-    def _latch(self, fault: Fault) -> None:
-        self._supervisor = Supervisor(self._settings.safety)
-        if self._shared.fault() is None:
-            self._shared.report(fault)
-            if fault.cause == "silent-navigator":
-                self._terminal.name_cause()
 
     def _beat(self, status: BaseStatus) -> None:
         self._shared.beat("driving" if self._driving else "ready", remote_on=status.remote_on)

@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 START_SECONDS = 30.0
 
 _EXIT_SECONDS = LONGEST_STOP + 2
+# While nothing moves, a process may be slow. One that hangs still needs a re-arm to be restarted.
+_IDLE_TIMEOUT = 3.0
 # An abstract socket is a lock that all users share, and that no crash can leave behind.
 _LOCK = "\0stereonav-g1"
 
@@ -100,8 +102,11 @@ class ProcessGroup:
             time.sleep(TICK)
 
     def require_all_well(self, driving: bool = False) -> None:
+        timeout = max(self.settings.robot.process_timeout, 0 if driving else _IDLE_TIMEOUT)
         try:
-            self.shared.require_all_well(self._dead, self.settings.robot.process_timeout if driving else None)
+            self.shared.require_all_well(
+                self._dead, [role for role in self._members if role != "camera"], timeout
+            )
         except Fault as fault:
             raise self._with_last_words(fault) from None
 

@@ -5,7 +5,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple, get_args
 
 from stereonav.devices.host.mailbox import Mailbox
@@ -128,16 +128,15 @@ class SharedState:
         if heartbeat is None or now - heartbeat.time > timeout:
             raise Fault(f"{role}-hung", f"the {role} process gave no sign of life for {timeout:g} s")
 
-    def require_all_well(self, dead: Callable[[Role], bool], timeout: float | None) -> None:
-        """Raises the latched fault, or latches a new one. Without a `timeout`, processes may be slow."""
+    def require_all_well(self, dead: Callable[[Role], bool], beating: Iterable[Role], timeout: float) -> None:
+        """Raises the latched fault, or latches a new one. Only the roles in `beating` must be punctual."""
         if fault := self.fault():
             raise fault
         try:
             for role in ROLES:
                 require_alive(role, dead)
-            if timeout is not None:
-                self.require_beating("motion", timeout)
-                self.require_beating("watchdog", timeout)
+            for role in beating:
+                self.require_beating(role, timeout)
         except Fault as found:
             self.report(found)
             # A process that ends for a reason gives it first.

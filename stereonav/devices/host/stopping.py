@@ -57,7 +57,7 @@ class Stop:
 
     def __init__(self, context: Context, base: Base, terminal: Terminal) -> None:
         self._context = context
-        self._base = base
+        self.base = base
         self._terminal = terminal
         self._started: float | None = None
         self._confirmed = False
@@ -68,8 +68,8 @@ class Stop:
         if self._started is None:
             self._started = now
         if now - self._started < (SHORTEST_STOP if self._confirmed else LONGEST_STOP):
-            self._base.send(Velocity(), self._context.settings.safety.velocity_lifetime)
-            self._confirmed = self._confirmed or self._base.acknowledged(self._started)
+            self.base.send(Velocity(), self._context.settings.safety.velocity_lifetime)
+            self._confirmed = self._confirmed or self.base.acknowledged(self._started)
             return True
         if not self._confirmed:
             self._context.shared.report(Fault("failed-command", "the robot did not confirm the stop"))

@@ -7,6 +7,9 @@ from contextlib import suppress
 
 from stereonav.runtime.interfaces import Velocity
 
+# When it was given, and what it was.
+Order = tuple[float, Velocity | None]
+
 _ORDER = struct.Struct("d?ddd")
 _BATCH = 2048
 
@@ -25,7 +28,6 @@ def send(pipe: int, velocity: Velocity | None) -> None:
         os.write(pipe, _ORDER.pack(time.monotonic(), velocity is None, *(velocity or Velocity())))
 
 
-def receive(pipe: int) -> list[tuple[float, Velocity | None]]:
-    """When each order was given, and what it was."""
+def receive(pipe: int) -> list[Order]:
     orders = _ORDER.iter_unpack(drain(pipe, _BATCH * _ORDER.size))
     return [(given, None if halt else Velocity(*velocity)) for given, halt, *velocity in orders]

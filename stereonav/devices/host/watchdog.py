@@ -36,10 +36,13 @@ def _kill_motion(context: Context) -> None:
 
 def _stop_robot(context: Context, stop: Stop) -> None:
     while True:
-        # Nobody comes after us, so a driver that raises is tried again.
-        with suppress(Exception):
+        try:
             if not stop.repeat():
                 return
+        except Exception:
+            # Nobody comes after us, and a connection that has been idle for hours may have been dropped.
+            with suppress(Exception):
+                stop.base = open_driver(context.settings, "robot")
         context.shared.beat("driving")
         time.sleep(2 * TICK)
 
