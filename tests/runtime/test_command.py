@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stereonav.errors import InputError
-from stereonav.runtime.command import MAX_CHARACTERS, parse_command
+from stereonav.runtime.command import MAX_CHARACTERS, START, named_place, parse_command, place_name
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
@@ -75,6 +75,10 @@ def test_only_a_trailing_offset_is_cut_from_the_instruction(text, instruction):
         ("Turn left and go 3 m ahead", "turns"),
         ("Go past the sofa 3 m ahead", "other than the target"),
         ("Go 3 m \u202eahead", "u202e"),
+        ("Go 3 m ahead, no, left", "'no' may negate"),
+        ("Go 3 m ahead, then 2 m left", "several distances"),
+        ("Go through the door and stop at the chair 2 m to your left", "along the route"),
+        ("Go to the map point (4, 1)", "another frame"),
         ("Go 3 m ahead" + " " * MAX_CHARACTERS, "longer than"),
     ],
 )
@@ -84,7 +88,7 @@ def test_a_refusal_names_its_cause(text, cause):
 
 
 @pytest.mark.parametrize(
-    "unit", ["to the a ", "go to the door and ", "1 ", "1 m ", "the door of ", "left ", ", ", "-"]
+    "unit", ["to the a ", "go to the door and ", "1 ", "1 m ", "the door of ", "left ", ", ", "-", "go. "]
 )
 def test_the_longest_repetitive_input_ends(unit):
     """Exponential backtracking would hang here."""
@@ -163,3 +167,60 @@ def test_an_offset_that_is_not_the_target_s_is_refused(offset, form):
 def test_any_text_gives_a_sane_target_or_a_refusal(pieces):
     found = target("".join(pieces))
     assert found is None or 0.25 <= abs(complex(*found)) <= 50
+
+
+PLACES = [START, "kitchen", "desk", "front desk", "room 12", "zoë's café", "厨房"]
+
+
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        ("go to the kitchen", "kitchen"),
+        ("Kitchen", "kitchen"),
+        ("Go back to the desk.", "desk"),
+        ("can u return to desk pls", "desk"),
+        ("go to the front desk and wait there", "front desk"),
+        ("walk past the sofa to the kitchen", "kitchen"),
+        ("Leave the kitchen and stop at Room 12", "room 12"),
+        ("go to Zoe\u0308’s Cafe\u0301", "zoë's café"),
+        ("go to 厨房", "厨房"),
+        ("go back to where you started", START),
+        ("Return to your starting point!", START),
+        ("go to the start", START),
+        ("", None),
+        ("go to the lab", None),
+        ("go to room 120", None),
+        ("go to the kitchen door", None),
+        ("go to the other desk", None),
+        ("go to the start of the hall", None),
+        ("go to the chair in the kitchen", None),
+        ("go to the chair next to the desk", None),
+        ("go to the left of the desk", None),
+        ("go past the desk", None),
+        ("leave the kitchen", None),
+        ("don't go to the kitchen", None),
+        ("go to the kitchen, no, the desk", None),
+        ("go to the desk, then to the kitchen", None),
+        ("go to the kitchen and come back", None),
+        ("go halfway to the kitchen", None),
+        ("go to the desk, 3 m ahead", None),
+        ("go 2 m toward the desk", None),
+        ("go to the kitchen" + " " * MAX_CHARACTERS, None),
+    ],
+)
+def test_a_place_is_named_only_as_the_one_destination(text, place):
+    assert named_place(text, PLACES) == place
+
+
+@pytest.mark.parametrize(
+    "typed", ["The Kitchen.", " Front  Desk", "Room 12", "START", "厨房", "lab-B", "exit", "B2"]
+)
+def test_a_marked_place_is_found_by_the_name_as_typed(typed):
+    name = place_name(typed)
+    assert named_place(f"go to {typed}", [name, "elsewhere"]) == name == place_name(name.upper())
+
+
+@pytest.mark.parametrize("typed", ["", "?", "left", "back", "it", "3 m", "no entry", "x" * 61, "a\x1b[8m"])
+def test_an_unusable_name_for_a_place_is_refused(typed):
+    with pytest.raises(InputError, match="place"):
+        place_name(typed)

@@ -1,156 +1,75 @@
-"""Numbers and lengths as people write them. Each becomes one token with a value."""
+"""Rules that make each length a LENGTH, in metres, and each other number a NUMBER."""
 
+import math
 import re
-from collections.abc import Callable
 
-from stereonav.runtime.command.tokens import Refusal, Token
+from stereonav.runtime.command.rules import Refusal, Rule, Token, fold
 
-LENGTH = "<length>"
-NUMBER = "<number>"
+METRES = "m|meter|meters|metre|metres|mtr|mtrs|meteres|metrs"
+_CENTIMETRES = "cm|cms|centimeter|centimeters|centimetre|centimetres"
+_MILLIMETRES = "mm|millimeter|millimeters|millimetre|millimetres"
+_FEET, _INCHES = "ft|foot|feet|'", 'in|inch|inches|"'
+_UNITS = {METRES: 1, _CENTIMETRES: 0.01, _MILLIMETRES: 0.001, "km|kilometers|kilometres": 1000}
+_UNITS |= {"yd|yds|yard|yards": 0.9144, _FEET: 0.3048, _INCHES: 0.0254}
+_UNIT = f"(?! in (front | back | reverse | the | a | your)) ({'|'.join(_UNITS)})"
+# "1 m and 50 cm" is one length, except in "forward 1 m and 50 cm left".
+_TWO_UNITS = f"""(?! ((?<= forward) | (?<= ahead) | (?<= back)) … (and | ,) … (to …)? (left | right))
+    (LENGTH[{METRES}] (and | ,)? LENGTH[{_CENTIMETRES}] | LENGTH[{_FEET}] (and | ,)? LENGTH[{_INCHES}])"""
 
-_FOOT, _INCH = 0.3048, 0.0254
-UNITS = {
-    name: metres
-    for names, metres in (
-        ("m meter meters metre metres mtr mtrs", 1.0),
-        ("cm cms centimeter centimeters centimetre centimetres", 0.01),
-        ("mm millimeter millimeters millimetre millimetres", 0.001),
-        ("km kilometer kilometers kilometre kilometres", 1000.0),
-        ("mile miles", 1609.344),
-        ("yd yds yard yards", 3 * _FOOT),
-        ("ft foot feet '", _FOOT),
-        ("in inch inches \" ''", _INCH),
-    )
-    for name in names.split()
-}
-_PARTS = {1.0: 0.01, _FOOT: _INCH}
-_SMALL_NAMES = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
-    "seventeen eighteen nineteen"
-)
-_TENS_NAMES = "twenty thirty forty fifty sixty seventy eighty ninety"
-_SMALL = {name: value for value, name in enumerate(_SMALL_NAMES.split())}
-TENS = {name: 10 * value for value, name in enumerate(_TENS_NAMES.split(), 2)} | {"fourty": 40}
-_FRACTIONS = {"half": 1 / 2, "third": 1 / 3, "thirds": 1 / 3, "quarter": 1 / 4, "quarters": 1 / 4}
-_ARTICLES = ("a", "an")
-_LOOK_AHEAD = 24  # Tokens; more than any length has.
-_MOST_DIGITS = 12
+ONES = "one|two|three|four|five|six|seven|eight|nine"
+_SMALL = f"zero|{ONES}|ten|eleven|twelve|thirteen|fourteen|fifteen|sixteen|seventeen|eighteen|nineteen"
+TENS = "twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety"
+_VALUES: dict[str, float] = {name: value for value, name in enumerate(_SMALL.split("|"))}
+_VALUES |= {name: 10 * value for value, name in enumerate(f"{TENS}|hundred".split("|"), 2)}
+_VALUES |= {"dozen": 12, "half": 1 / 2, "third": 1 / 3, "thirds": 1 / 3, "quarter": 1 / 4, "quarters": 1 / 4}
 
-# A value, and how many words it took.
-_Reading = tuple[float, int] | None
+
+def product(*values: complex) -> complex:
+    return math.prod(values)
+
+
+def _decimals(*digits: int) -> float:
+    return sum(digit / 10**place for place, digit in enumerate(digits, 1))
+
+
+def _in_unit(names: str, metres: float) -> Rule:
+    return Rule(f"NUMBER ish? (?= {_UNIT}) ({names}) AND_A_SHARE?", "LENGTH", lambda *n: metres * sum(n))
+
+
+def _in_two_units(large: float, small: float) -> float:
+    if small >= large:
+        raise Refusal("it may give one length twice")
+    return large + small
+
+
+_RULES = [
+    Rule("(a | one)? (half | quarter) | (a | one) third | two thirds | three quarter…", "SHARE", product),
+    Rule(f"(?<! the) (?<! a) point (zero|{ONES}){{1,3}}", "DECIMALS", _decimals),
+    Rule(f"({TENS}) ({ONES})? | {_SMALL} | a dozen", "DIGITS"),
+    Rule("(a | DIGITS) hundred", "DIGITS", product),
+    Rule("DIGITS[hundred] and? DIGITS", "DIGITS"),
+    Rule(f"and SHARE (?! (of? a)? {_UNIT})", "AND_A_SHARE"),
+    Rule(f"DIGITS (DECIMALS | and? SLASHED | and SHARE | AND_A_SHARE | of a (?= {_UNIT}))?", "NUMBER"),
+    Rule(f"DECIMALS | (SHARE | SLASHED) (of? (a | an)? (?= {_UNIT}))?", "NUMBER"),
+    Rule(f"(a | an) (?! ' | \") (?= {_UNIT})", "NUMBER", lambda: 1),
+    *(_in_unit(names, metres) for names, metres in _UNITS.items()),
+    Rule(_TWO_UNITS, "LENGTH", _in_two_units),
+    Rule(rf"LENGTH[(?!0)\d+\.\d\d\d ({_CENTIMETRES}|{_MILLIMETRES})]", "UNCLEAR"),
+    *(Rule(f"(minus | negative) {kind}", kind, lambda value: -value) for kind in ("NUMBER", "LENGTH")),
+]
 
 
 def with_lengths(tokens: list[Token]) -> list[Token]:
-    """`tokens`, with each length as one LENGTH in metres, and each other number as one NUMBER."""
-    readers: tuple[tuple[str, Callable[[list[str]], _Reading]], ...] = ((LENGTH, _length), (NUMBER, _number))
-    result, index = [], 0
-    while index < len(tokens):
-        words = [token.text for token in tokens[index : index + _LOOK_AHEAD]] + [""] * _LOOK_AHEAD
-        token, used = tokens[index], 1
-        for kind, reader in readers:
-            if reading := reader(words):
-                value, used = reading
-                token = Token(kind, token.start, tokens[index + used - 1].end, value)
-                break
-        result.append(token)
-        index += used
-    return result
+    return fold([_valued(token) for token in tokens], _RULES)
 
 
-def _length(words: list[str]) -> _Reading:
-    if not (first := _measure(words)):
-        return None
-    amount, unit, used = first
-    rest = words[used:]
-    if rest[:3] == ["and", "a", "half"] and not _measure(rest[1:]):
-        return (amount + 0.5) * unit, used + 3
-    joiner = int(rest[0] in ("and", ","))
-    part = _measure(rest[joiner:])
-    if part and part[1] == _PARTS.get(unit) and part[0] * part[1] < unit:
-        return amount * unit + part[0] * part[1], used + joiner + part[2]
-    return amount * unit, used
-
-
-def _measure(words: list[str]) -> tuple[float, float, int] | None:
-    """An amount, its unit in metres, and how many words they took."""
-    if not (number := _number(words) or ((1.0, 1) if words[0] in _ARTICLES else None)):
-        return None
-    amount, used = number
-    if 0 < amount < 1:  # "Half a metre", "three quarters of a yard".
-        used += words[used] == "of"
-        used += words[used] in _ARTICLES
-    name = words[used]
-    if name not in UNITS or (name == "in" and words[used + 1] in ("front", "back", "the", "a", "your")):
-        return None
-    if words[0] in _ARTICLES and used == 1 and not name.isalpha():
-        return None
-    if UNITS[name] < _INCH and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", words[0]):
-        raise Refusal(f"{words[0]} may have a decimal point or a thousands separator")
-    return amount, UNITS[name], used + 1
-
-
-def _number(words: list[str]) -> _Reading:
-    if fraction := _fraction(words):
-        return fraction
-    whole = _digits(words[0]) or _spelt(words) or ((0.0, 0) if words[0] == "point" else None)
-    if not whole:
-        return None
-    value, used = whole
-    if value != int(value):
-        return whole
-    if words[used] == "point":
-        places = ""
-        while len(places) < 3 and _SMALL.get(words[used + 1 + len(places)], 10) < 10:
-            places += str(_SMALL[words[used + 1 + len(places)]])
-        if places:
-            return value + float(f"0.{places}"), used + 1 + len(places)
-        if not used:
-            return None
-    joiner = int(words[used] == "and")
-    # Without "and", only a written fraction counts: "two half metres" are not 2.5 m.
-    if (joiner or "/" in words[used]) and (fraction := _fraction(words[used + joiner :])):
-        return value + fraction[0], used + joiner + fraction[1]
-    return whole
-
-
-def _digits(word: str) -> _Reading:
-    if not re.match(r"\.?\d", word):
-        return None
-    if len(word) > _MOST_DIGITS:
-        raise Refusal(f"the number {word[:_MOST_DIGITS]}… is too long")
+def _valued(token: Token) -> Token:
+    word = token.symbol
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", word):
         raise Refusal(f"{word} may have a decimal comma or a thousands separator")
-    if not re.fullmatch(r"\d*\.\d+|\d+(,\d+)?", word):
-        raise Refusal(f"{word} is not one number")
-    return float(word.replace(",", ".")), 1
-
-
-def _fraction(words: list[str]) -> _Reading:
     # Not any fraction: people also write "2/3 m" for "two or three metres".
-    if words[0] in ("1/2", "1/3", "1/4", "3/4"):
-        return int(words[0][0]) / int(words[0][2]), 1
-    if words[0] in ("half", "quarter"):
-        return _FRACTIONS[words[0]], 1
-    count = 1 if words[0] == "a" else _SMALL.get(words[0], 0)
-    share = count * _FRACTIONS.get(words[1], 0)
-    return (share, 2) if 0 < share < 1 else None
-
-
-def _spelt(words: list[str]) -> _Reading:
-    if words[:2] == ["a", "dozen"]:
-        return 12.0, 2
-    lead = (1.0, 1) if words[0] == "a" else _under_hundred(words)
-    if not lead or words[lead[1]] != "hundred":
-        return _under_hundred(words)
-    used = lead[1] + 1
-    joiner = int(words[used] == "and")
-    if rest := _under_hundred(words[used + joiner :]):
-        return 100 * lead[0] + rest[0], used + joiner + rest[1]
-    return 100 * lead[0], used
-
-
-def _under_hundred(words: list[str]) -> _Reading:
-    if words[0] in TENS:
-        ones = _SMALL.get(words[1], 0)
-        return (TENS[words[0]] + ones, 2) if 0 < ones < 10 else (TENS[words[0]], 1)
-    return (_SMALL[words[0]], 1) if words[0] in _SMALL else None
+    if word in ("1/2", "1/3", "1/4", "3/4"):
+        return token._replace(symbol="SLASHED", value=int(word[0]) / int(word[2]))
+    if re.fullmatch(r"\d{0,6}\.\d+|\d{1,6}(,\d+)?", word):
+        return token._replace(symbol="DIGITS", value=float(word.replace(",", ".")))
+    return token._replace(symbol="UNCLEAR" if re.match(r"\.?\d", word) else word, value=_VALUES.get(word))
