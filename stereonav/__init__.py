@@ -13,6 +13,7 @@ _HOMES = {
     "Decision": "policy.decision",
     "Policy": "policy.policy",
     "StereoNavError": "errors",
+    "connect": "connection",
     "parse_command": "runtime.command",
 }
 __all__ = list(_HOMES)

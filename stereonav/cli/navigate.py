@@ -1,21 +1,23 @@
-"""Walk a G1, or the simulator's robot, to where a command says."""
+"""Walk a robot to where a command says, or take goal after goal."""
 
 import argparse
-import logging
 from pathlib import Path
 
 from stereonav.cli.options import add_bundle
-
-log = logging.getLogger(__name__)
 
 EXIT_STOPPED = 3
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_bundle(parser)
-    parser.add_argument(
-        "command", help='such as "Go past the sofa to the door, 3 m ahead and 6 m to your left"'
+    command = parser.add_argument(
+        "command",
+        metavar="[COMMAND]",
+        help='such as "Go past the sofa to the door, 3 m ahead and 6 m to your left"; '
+        "default: one a line from standard input",
     )
+    # With nargs="?", a command that follows an option would not be recognised.
+    command.required = False
     parser.add_argument(
         "--target",
         nargs=2,
@@ -23,7 +25,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar=("X", "Y"),
         help="metres ahead of the robot and to its left; COMMAND then goes to the model as it is",
     )
-    parser.add_argument("--robot", required=True, choices=("g1", "sim"))
+    parser.add_argument("--robot", required=True, choices=("g1", "sim", "custom"))
+    parser.add_argument(
+        "--shadow", action="store_true", help="you drive; the model and the guard only say what they would do"
+    )
     parser.add_argument("--interface", metavar="NAME", help="the network interface that the G1 is on")
     parser.add_argument("--settings", type=Path, metavar="FILE", help="the robot's settings, in TOML")
     parser.add_argument(
@@ -38,17 +43,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=Path,
         default=Path("recordings"),
         metavar="DIR",
-        help="each run is recorded in a new folder under DIR (default: %(default)s)",
+        help="each goal is recorded in a new folder under DIR (default: %(default)s)",
     )
     parser.add_argument("--seed", type=int, default=0, help="chooses the simulator's room")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from stereonav.cli.mission import Mission
+    from stereonav.cli.mission import navigate
 
-    ended = Mission(arguments).run()
-    if ended.arrived:
-        log.info("stereonav: arrived: %s after %d steps, in %.1f s", ended.detail, ended.steps, ended.time)
-        return 0
-    log.error("stereonav: stopped: %s: %s", ended.cause, ended.detail)
-    return EXIT_STOPPED
+    return navigate(arguments)

@@ -24,3 +24,16 @@ class VirtualClock:
 
     def sleep(self, seconds: float) -> None:
         self._now += max(seconds, 0.0)
+
+
+class PacedClock(VirtualClock):
+    """The same times as a virtual clock's, but no sooner than they would really pass."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._woke = time.monotonic()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(max(self._woke + seconds - time.monotonic(), 0.0))
+        self._woke = time.monotonic()
+        super().sleep(seconds)

@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import deque
 
 from stereonav.runtime.interfaces import Pose, Velocity
 from stereonav.runtime.poses import compose
@@ -24,9 +25,12 @@ _CONTACT_ENDS = 0.05
 
 
 class Body:
-    """`pose` is the truth, in the room's frame. An obstacle stops the body dead: it does not slide."""
+    """`pose` is the truth, in the room's frame. An obstacle stops the body dead: it does not slide.
 
-    def __init__(self, room: Room, seed: int, time: float = 0.0) -> None:
+    `track` has the truth and the odometry at each tick, for the last `memory` seconds if that is given.
+    """
+
+    def __init__(self, room: Room, seed: int, time: float = 0.0, memory: float | None = None) -> None:
         self.room = room
         self.pose = room.start
         self.velocity = Velocity()
@@ -41,15 +45,17 @@ class Body:
         self._scale = rng.gauss(1, _ODOMETRY_SCALE_ERROR)
         x, y = (rng.uniform(-_ORIGIN_RANGE, _ORIGIN_RANGE) for _ in range(2))
         self.odometry = self._reckoned = Pose(x, y, rng.uniform(-math.pi, math.pi))
-        self.track = [(self.pose, self.odometry)]
+        self.track = deque([(self.pose, self.odometry)], None if memory is None else round(memory / TICK))
+        self._ticks = 0
 
     @property
     def time(self) -> float:
-        return self._started + (len(self.track) - 1) * TICK
+        return self._started + self._ticks * TICK
 
     def at(self, time: float) -> tuple[Pose, Pose]:
         """The true pose and the odometry at a past time."""
-        return self.track[min(max(round((time - self._started) / TICK), 0), len(self.track) - 1)]
+        ago = self._ticks - round((time - self._started) / TICK)
+        return self.track[-1 - min(max(ago, 0), len(self.track) - 1)]
 
     def command(self, velocity: Velocity, duration: float = COMMAND_LIFE) -> None:
         """Holds from the body's own `time`, so `advance` first."""
@@ -93,3 +99,4 @@ class Body:
         )
         self.odometry = compose(self._reckoned, Pose(gauss(0, _JITTER), gauss(0, _JITTER), gauss(0, _JITTER)))
         self.track.append((self.pose, self.odometry))
+        self._ticks += 1

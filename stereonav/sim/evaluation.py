@@ -13,7 +13,7 @@ from stereonav.runtime.episodes.recorder import recorder_for
 from stereonav.runtime.events import Subscriber
 from stereonav.runtime.navigator import Navigator
 from stereonav.runtime.safety import SafeRobot
-from stereonav.runtime.settings import NavigationSettings
+from stereonav.runtime.settings import GuardSettings, NavigationSettings, Settings
 from stereonav.runtime.thinking import ORIN_NX
 from stereonav.runtime.thinking.scheduler import Thinking
 from stereonav.sim.disturbances import Disturbances
@@ -76,11 +76,11 @@ class Trial:
     def run(self, policy: Policy, record: Path | None = None) -> list[Outcome]:
         """With `record`, each episode is saved in a folder below it."""
         lens, outcomes = training_calibration(policy.config.camera), []
+        settings = Settings(navigation=self.settings, guard=GuardSettings(enabled=False))
         for seed in tqdm(self.rooms, policy.precision, unit="room", leave=False, disable=None):
             world = Simulation(seed, lens, disturbances=self.disturbances)
-            recorders = (
-                [recorder_for(policy, record / f"{policy.precision}_room{seed:04d}")] if record else []
-            )
+            name = f"{policy.precision}_room{seed:04d}"
+            recorders = [recorder_for(policy, record / name, settings)] if record else []
             outcomes.append(run_episode(policy, world, self.settings, self.marker, recorders))
             if recorders and recorders[0].failure:
                 raise StereoNavError(recorders[0].failure)

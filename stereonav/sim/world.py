@@ -80,6 +80,7 @@ class Simulation:
     """One episode's world, on a virtual clock unless it is given another.
 
     `target` is what the navigator is told: metres forward and left of the start. `room.target` is the truth.
+    Past poses are kept for `memory` seconds, or else for ever.
     """
 
     instruction = INSTRUCTION
@@ -92,12 +93,13 @@ class Simulation:
         clock: Clock | None = None,
         crates: int = CRATES,
         disturbances: Disturbances | None = None,
+        memory: float | None = None,
     ) -> None:
         disturbances = disturbances or Disturbances()
         self.seed = seed
         self.room = make_room(seed, crates)
         self.clock = clock or VirtualClock()
-        self.robot = SimulatedRobot(Body(self.room, seed, self.clock.now()), self.clock)
+        self.robot = SimulatedRobot(Body(self.room, seed, self.clock.now(), memory), self.clock)
         self.camera = SimulatedCamera(self.robot, calibration, disturbances)
         told = disturbances.misplace(self.room.target, np.random.default_rng([seed, 1]))
         self.target = seen_from(self.room.start, told)

@@ -24,7 +24,9 @@ class DepthSource(Protocol):
 
 
 def likely_baseline(episode: Episode, camera: CameraConfig) -> float:
-    """`navigate` has a ZED Mini, except with the demo policy; data sets have the training camera."""
+    """Where no log says: a robot had a ZED Mini, and the demo policy or a data set the training camera."""
+    if episode.log and episode.log.start and (lens := episode.log.start.calibration):
+        return lens.baseline
     on_zed = episode.log and not episode.log.header.notice
     return ZED_MINI.baseline if on_zed else camera.baseline
 

@@ -18,6 +18,9 @@ _TIMINGS = {
     "before_inference": ("camera and queue", BLUE),
     "action": ("action, with any wait", AMBER),
 }
+# In the order of a velocity's parts, and then the tilt.
+MOTION = {"forward": GREEN, "left": BLUE, "turn": AMBER, "tilt": RED}
+_MOTION_TITLE = "Commanded forward (green), left (blue), turn (amber); tilt (red). Metres, radians, seconds"
 _SECONDS_TITLE = "Seconds: inference (green), camera and queue (blue), action (amber)"
 _PROBABILITIES_TITLE = "Probabilities: forward (green), left (blue), right (amber), stop (red)"
 # With room for the labels at both ends.
@@ -33,6 +36,7 @@ def send_layout(stream: rr.RecordingStream, timeline: str, depth_title: str) -> 
         probability_path(action): (action.text, colour)
         for action, colour in zip(Action, (RED, GREEN, BLUE, AMBER), strict=True)
     } | {f"seconds/{key}": style for key, style in _TIMINGS.items()}
+    series |= {f"motion/{name}": (name, colour) for name, colour in MOTION.items()}
     for path, (name, colour) in series.items():
         stream.log(path, rr.SeriesLines(colors=colour, names=name), static=True)
         stream.log(path, rr.SeriesPoints(colors=colour, names=name, marker_sizes=2), static=True)
@@ -45,15 +49,23 @@ def send_layout(stream: rr.RecordingStream, timeline: str, depth_title: str) -> 
     )
     plots = rrb.Vertical(
         _plot("probabilities", _PROBABILITIES_TITLE, _ZERO_TO_ONE),
+        _plot("motion", _MOTION_TITLE),
         _plot("seconds", _SECONDS_TITLE),
     )
     columns = rrb.TextLogColumns(text_log_columns=["loglevel", "body"])
     texts = rrb.Vertical(
-        rrb.TextDocumentView(origin="run", name="Run"),
+        rrb.Horizontal(
+            rrb.Tabs(
+                rrb.TextDocumentView(origin="run", name="Run"),
+                rrb.TextDocumentView(origin="setup", name="Setup"),
+                active_tab=0,
+            ),
+            rrb.Spatial2DView(origin="hold", name="Last hold"),
+        ),
         rrb.TextLogView(origin="events", name="Events", columns=columns),
         row_shares=[2, 3],
     )
-    panels = rrb.Vertical(pictures, rrb.Horizontal(plots, texts, column_shares=[5, 6]), row_shares=[4, 5])
+    panels = rrb.Vertical(pictures, rrb.Horizontal(plots, texts, column_shares=[5, 6]), row_shares=[2, 3])
     time = rrb.TimePanel(timeline=timeline, state="collapsed")
     stream.send_blueprint(rrb.Blueprint(panels, time, collapse_panels=True))
 

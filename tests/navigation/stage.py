@@ -4,7 +4,8 @@ import math
 import random
 import threading
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from stereonav.runtime.navigator import Navigator
 from stereonav.runtime.safety import SafeRobot
 from stereonav.runtime.settings import NavigationSettings, SafetySettings
 from stereonav.runtime.thinking import ORIN_NX
+from stereonav.sim.devices import SimulatedDevices
 from tests.navigation.scripted import ScriptedPolicy
 
 START = Pose(40.0, -7.0, 3.0)
@@ -93,6 +95,25 @@ class Camera:
     def latest(self):
         time, image = self.latest_time(), np.zeros((14, 24, 3), np.uint8)
         return Capture(image, image, time, self.robot.pose_at(time))
+
+
+class StageDevices(SimulatedDevices):
+    """`legs.sent` is what reached the robot. `changes` are made to every state."""
+
+    def __init__(self, clock=None):
+        self.clock = clock or VirtualClock(100.0)
+        self.legs = Robot(self.clock, Legs())
+        self.changes = {}
+        sensed = SimpleNamespace(state=self.state, command=self.legs.command, stop=self.legs.stop)
+        self.robot = SafeRobot(sensed, self.clock)
+        self.camera = Camera(self.legs)
+        self.closed = False
+
+    def state(self):
+        return replace(self.legs.state(), **self.changes)
+
+    def close(self):
+        self.closed = True
 
 
 class Route(ScriptedPolicy):

@@ -1,22 +1,25 @@
-"""`stereonav navigate`. The G1 here is a stand-in for `open_rig`; tests/devices drives the real SDK."""
+"""`stereonav navigate` with a command. The G1 here is a stand-in; tests/devices drives the real SDK."""
 
 import os
 import pty
 import shutil
 import signal
 import sys
-from contextlib import contextmanager
+import termios
+import threading
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from stereonav import connection
 from stereonav.actions import Action
-from stereonav.cli import main, mission
+from stereonav.cli import _parser, main
 from stereonav.policy.policy import Policy
 from stereonav.runtime.episodes import open_episode
+from stereonav.sim.devices import SimulatedDevices
 from tests.manifests import labelled
-from tests.navigation.stage import Camera, Legs, Robot
+from tests.navigation.stage import StageDevices
 from tests.navigation.test_threads import QuickClock
 
 COMMAND = "Go to the door, 3 m ahead and 1 m to your right"
@@ -26,7 +29,8 @@ COMMAND = "Go to the door, 3 m ahead and 1 m to your right"
 def navigate(tiny_bundle, tmp_path, capsys, monkeypatch):
     """Gives the exit code and stderr's lines. Random weights rarely say stop, so the runs are kept short."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(mission, "open_rig", None)
+    monkeypatch.setattr(connection, "Hardware", None)
+    monkeypatch.setattr(connection, "check_settings", lambda settings: settings)
     (tmp_path / "short.toml").write_text(
         "[navigation]\nmax_steps = 6\ninference_timeout = 600\n[guard]\nenabled = false\n"
     )
@@ -59,23 +63,17 @@ def says(monkeypatch):
 
 @pytest.fixture
 def g1(navigate, monkeypatch):
-    clock = QuickClock()
-    robot = Robot(clock, Legs())
-
-    @contextmanager
-    def open_rig(settings):
-        yield robot, Camera(robot)
-
-    monkeypatch.setattr(mission, "open_rig", open_rig)
-    monkeypatch.setattr(mission, "RealClock", lambda: clock)
-    return robot
+    devices = StageDevices(QuickClock())
+    monkeypatch.setattr(connection, "Hardware", lambda settings, shadow: devices)
+    monkeypatch.setattr(connection, "RealClock", lambda: devices.clock)
+    return devices.legs
 
 
 @pytest.fixture
 def terminal(monkeypatch):
     """`terminal(answer)` types the answer once it has been asked for, and a stray "y" long before."""
     keyboard, line = pty.openpty()
-    flush = mission.termios.tcflush
+    flush = termios.tcflush
 
     def install(answer, meanwhile=lambda: None):
         def flush_then_type(*arguments):
@@ -84,7 +82,7 @@ def terminal(monkeypatch):
             os.write(keyboard, answer)
 
         os.write(keyboard, b"y\n")
-        monkeypatch.setattr(mission.termios, "tcflush", flush_then_type)
+        monkeypatch.setattr(termios, "tcflush", flush_then_type)
 
     with os.fdopen(line) as stdin:
         monkeypatch.setattr(sys, "stdin", stdin)
@@ -126,8 +124,14 @@ def test_the_last_line_and_the_exit_code_name_a_stop(navigate, says, tmp_path):
     assert [decision.step for decision in episode.decisions] == [0, 4]
 
 
-def test_a_signal_stops_the_simulator(navigate, says):
-    says(lambda step: (step and signal.raise_signal(signal.SIGTERM)) or [Action.LEFT] * 4)
+def test_a_signal_stops_the_simulator(navigate, says, monkeypatch):
+    def signal_and_wait():
+        os.kill(os.getpid(), signal.SIGTERM)
+        assert reported.wait(60)
+
+    reported, report = threading.Event(), SimulatedDevices.report
+    monkeypatch.setattr(SimulatedDevices, "report", lambda *given: (report(*given), reported.set()))
+    says(lambda step: (step and not reported.is_set() and signal_and_wait()) or [Action.LEFT] * 4)
     code, lines = navigate("--robot", "sim", "--yes")
     assert (code, lines[-1]) == (3, "stereonav: stopped: terminated: SIGTERM")
 
@@ -182,6 +186,7 @@ def test_the_demo_policy_never_reaches_a_real_robot(navigate, tiny_bundle, tmp_p
         ("Go", "--robot g1 --yes --target nan 1", "within 50 m"),
         ("Go", "--robot g1 --yes --target 300 1", "within 50 m"),
         ("Go", "--robot sim --yes --target 30 1", "too small"),
+        (COMMAND, "--robot custom --yes", "robot.type"),
         (COMMAND, "--robot sim --yes --seed -1", "--seed"),
         (COMMAND, "--robot sim --yes --svo walk.svo2", "for --robot g1"),
         (COMMAND, "--robot g1 --yes --record short.toml", "cannot write to short.toml"),
@@ -189,7 +194,24 @@ def test_the_demo_policy_never_reaches_a_real_robot(navigate, tiny_bundle, tmp_p
     ],
 )
 def test_bad_input_is_refused_before_the_engines_load(navigate, monkeypatch, command, options, message):
-    monkeypatch.setattr(mission, "Policy", None)
+    monkeypatch.setattr(connection, "Policy", None)
     code, lines = navigate(*options.split(), command=command)
     assert code == 1
     assert message in lines[-1]
+
+
+def test_the_command_may_follow_the_options():
+    for words in ("bundle --robot sim Go", "bundle Go --robot sim"):
+        assert _parser().parse_args(["navigate", *words.split()]).command == "Go"
+
+
+def test_an_instruction_cannot_hide_the_target(navigate, says):
+    says(lambda step: [Action.STOP])
+    _, lines = navigate("--robot", "sim", "--yes", "--target", "2", "0", command="Go\x1b[8m\nTarget: near")
+    assert lines[:2] == ["Instruction: Go\\x1b[8m\\nTarget: near", "Target: 2.00 m ahead, 0.00 m to the left"]
+
+
+def test_an_instruction_that_the_model_has_no_room_for_is_refused(navigate):
+    code, lines = navigate("--robot", "sim", "--yes", "--target", "2", "0", command="\U0001f9ed" * 2000)
+    assert code == 1
+    assert "too long" in lines[-1]

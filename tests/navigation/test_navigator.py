@@ -4,9 +4,15 @@ import threading
 import numpy as np
 import pytest
 
+from stereonav.config import CameraConfig
 from stereonav.errors import InputError
-from stereonav.runtime import events, poses
-from stereonav.runtime.events import ActionDone, Broadcast, Decided, Ended, FrameTaken, Started
+from stereonav.kernels.marker import marker_positions
+from stereonav.runtime import broadcast, poses
+from stereonav.runtime.broadcast import Broadcast
+from stereonav.runtime.events import ActionDone, Decided, Ended, FrameTaken, Sampled, Started
+from stereonav.runtime.interfaces import Velocity
+from stereonav.runtime.navigator.frames import marker_target
+from stereonav.sim.demo_policy.config import DEMO
 from tests.navigation.stage import PERIOD, START, Route, Stage, actions
 
 ROUTE = "FFLLFFFFRFFFFFLFFFFFFRRFFFFF"
@@ -20,7 +26,9 @@ def walked():
 
 
 def test_a_run_is_told_from_start_to_end(walked):
-    assert walked.events[0] == Started(0.0, "Go.", (3.0, 1.0), START, stop_and_look=False)
+    assert walked.events[0] == Started(
+        0.0, "Go.", (3.0, 1.0), START, False, calibration=walked.camera.calibration
+    )
     assert [event.action for event in walked.all(ActionDone)] == actions(ROUTE)
     ended = walked.events[-1]
     assert (ended.cause, ended.steps) == ("arrived", len(ROUTE))
@@ -32,15 +40,51 @@ def test_every_boundary_has_a_frame_exposed_at_it_and_not_before(walked):
     frames = walked.all(FrameTaken)
     boundaries = [0.0] + [event.time for event in walked.all(ActionDone)]
     assert [frame.step for frame in frames] == list(range(len(ROUTE) + 1))
-    for frame, boundary in zip(frames, boundaries, strict=True):
+    for frame, boundary in zip(frames[1:], boundaries[1:], strict=True):
         assert -1e-9 <= frame.time - boundary <= PERIOD + 1e-9
+
+
+def test_a_standing_robot_starts_on_the_newest_frame_and_a_moving_one_waits_for_the_next(walked):
+    assert -4 * PERIOD - 1e-9 <= walked.all(FrameTaken)[0].time < 0
+    stage = Stage("F")
+    stage.robot.command(Velocity(turn=1.5))
+    stage.clock.sleep(1.0)
+    stage.run()
+    assert abs(stage.all(FrameTaken)[0].pose.yaw) <= math.radians(3)
+
+
+def test_commands_and_poses_are_sampled_five_times_a_second(walked):
+    samples = walked.all(Sampled)
+    assert np.diff([sample.time for sample in samples]) == pytest.approx(0.2)
+    assert max(sample.velocity.forward for sample in samples) == 0.25
+    assert samples[-1].pose == pytest.approx(walked.events[-1].pose, abs=0.05)
+
+
+@pytest.mark.parametrize("camera", [CameraConfig(), DEMO.camera], ids=["released", "demo"])
+def test_a_target_behind_is_drawn_at_one_edge_of_both_eyes_and_one_underfoot_is_not(camera):
+    def columns(target):
+        return [u for u, _ in marker_positions(camera, marker_target(target, camera.baseline))]
+
+    for left in (0.0, 0.01, camera.baseline / 2, 1.0):
+        assert columns((-3.0, left)) == [0, 0]
+        assert columns((-3.0, -left - 1e-9)) == [camera.size - 1] * 2
+    assert columns((-0.1, 0.0)) == [camera.size - 1, 0]
+    assert marker_target((3.0, 0.01), camera.baseline) == (3.0, 0.01)
+
+
+def test_a_second_run_may_follow_after_a_pause():
+    stage = Stage("FF")
+    assert stage.run().arrived
+    stage.clock.sleep(60)
+    assert stage.run().pose.x == pytest.approx(0.5, abs=0.05)
 
 
 def test_the_target_is_drawn_from_the_pose_of_exposure_relative_to_the_start(walked):
     on_the_floor = poses.compose(START, poses.Pose(3.0, 1.0, 0.0))[:2]
     for frame, (target, _) in zip(walked.all(FrameTaken), walked.policy.prepared, strict=True):
         exposed = walked.robot.pose_at(walked.started + frame.time)
-        assert target == pytest.approx(poses.seen_from(exposed, on_the_floor), abs=0.01)
+        assert frame.target == pytest.approx(poses.seen_from(exposed, on_the_floor), abs=0.01)
+        assert target == marker_target(frame.target, CameraConfig().baseline)
 
 
 def test_the_crop_comes_from_the_cameras_calibration(walked):
@@ -98,14 +142,14 @@ def test_a_subscriber_that_blocks_does_not_hold_up_the_run():
 
 
 def test_a_subscriber_that_falls_too_far_behind_gets_no_gaps_and_the_ending(monkeypatch, caplog):
-    monkeypatch.setattr(events, "MAX_BACKLOG_BYTES", 300)
+    monkeypatch.setattr(broadcast, "MAX_BACKLOG_BYTES", 300)
     go, seen = threading.Event(), []
-    broadcast = Broadcast([lambda event: (go.wait(60), seen.append(event))])
+    events = Broadcast([lambda event: (go.wait(60), seen.append(event))])
     for step in range(6):
-        broadcast.publish(FrameTaken(0.0, step, np.zeros(100, np.uint8), poses.ORIGIN, None))
-    broadcast.publish(ended := Ended(1.0, "arrived", "", poses.ORIGIN, 5, 1, 0.0))
+        events.publish(FrameTaken(0.0, step, np.zeros(100, np.uint8), poses.ORIGIN, None))
+    events.publish(ended := Ended(1.0, "arrived", "", poses.ORIGIN, 5, 1, 0.0))
     go.set()
-    broadcast.close()
+    events.close()
     assert [event.step for event in seen[:-1]] == [0, 1, 2]
     assert seen[-1] is ended
     assert "could not keep up" in caplog.text

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from stereonav.errors import NonFiniteError
-from stereonav.runtime.events import ActionDone, Decided
+from stereonav.runtime.events import ActionDone, Decided, Held, Released
 from stereonav.runtime.guard import Hold, ObstacleGuard
 from stereonav.runtime.navigator import Navigator
 from stereonav.runtime.safety import SafeRobot
@@ -152,6 +152,19 @@ def test_an_obstacle_that_leaves_is_neither_a_fault_nor_waiting():
     assert held.arrived
     assert held.time == pytest.approx(free.time + 8, abs=0.5)
     assert held.waited <= free.waited + 1e-9
+
+
+def test_a_guard_that_wavers_is_one_hold_with_the_pair_that_began_it():
+    class Wavering(Barrier):
+        def check(self, pose, speed):
+            return super().check(pose, speed) if round(stage.clock.now() / 0.02) % 5 else None
+
+    stage = Stage("F" * 8, guard=Wavering(3, 6))
+    assert stage.run().arrived
+    [held], [released] = stage.all(Held), stage.all(Released)
+    assert (held.cause, held.detail) == ("obstacle", "something is 0.40 m ahead")
+    assert 3 <= held.capture.time - stage.started <= held.time < 3.5
+    assert released.time == pytest.approx(6.7, abs=0.2)
 
 
 def test_the_robot_may_turn_away_from_an_obstacle():

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from stereonav.runtime.events import ActionDone, FrameTaken
+from stereonav.runtime.events import ActionDone, Ended, FrameTaken
 from tests.navigation.stage import Route, Stage, actions
 
 
@@ -124,7 +124,7 @@ def test_a_guard_that_hangs_holds_the_robot_without_delaying_control(release):
         "F" * 40,
         guard=guard,
         obstacle_timeout=3,
-        subscribers=[lambda e: hasattr(e, "cause") and release.set()],
+        subscribers=[lambda e: isinstance(e, Ended) and release.set()],
     )
     assert stage.run().cause == "stale-guard"
     assert stage.moved_until < stage.events[-1].time - 2.5

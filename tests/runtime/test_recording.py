@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,11 +17,14 @@ import pytest
 from stereonav.actions import Action
 from stereonav.errors import InputError
 from stereonav.runtime.episodes import find_episodes, open_episode
-from stereonav.runtime.episodes.recorder import Recorder, new_folder
-from stereonav.runtime.events import ActionDone, Decided, Ended, FrameTaken, Started
-from stereonav.runtime.interfaces import Pose
+from stereonav.runtime.episodes.recorder import Recorder, Recordings, new_folder
+from stereonav.runtime.events import ActionDone, Decided, Ended, FrameTaken, Held, Released, Sampled, Started
+from stereonav.runtime.interfaces import Calibration, Capture, Pose, Velocity
+from stereonav.runtime.settings import Settings
 
 FORMAT_1 = Path(__file__).parent / "recording_format_1"
+FORMAT_2 = Path(__file__).parent / "recording_format_2"
+LENS = Calibration(12, 6, 7.0, 7.0, 6.0, 3.0, 0.12, 1.33)
 INSTRUCTION = 'Pass the "café"\nand stop.'
 
 
@@ -82,6 +86,53 @@ def test_a_run_reads_back_without_loss(tmp_path):
 def test_format_1_opens_for_ever():
     """Never regenerate this folder: it stands for the recordings that users already have."""
     assert assert_is_the_run(FORMAT_1).pair(2)[0].shape == (8, 8, 3)
+
+
+def record_a_hold(folder):
+    recorder = Recorder(
+        folder, bundle="bundle", precision="fp32", notice="Demo.", bundle_sha256="ab12", settings=Settings()
+    )
+    start, *middle, end = events()
+    bgra = np.broadcast_to(np.array([1, 2, 3, 255], np.uint8), (6, 12, 4))
+    for event in (
+        replace(start, command="typed", shadow=True, calibration=LENS),
+        *middle,
+        Held(2.5, "obstacle", "something is 0.40 m ahead", Pose(0.6, 0, 0), Capture(bgra, 2 * bgra, 9, None)),
+        Released(2.6),
+        Held(2.7, "stale-guard", "no frame yet", Pose(0.7, 0, 0), None),
+        Sampled(2.8, Pose(0.7, 0, 0), 0.54, Velocity(0.25, 0, -0.1)),
+        replace(end, distance=2.5),
+    ):
+        recorder(event)
+    return folder
+
+
+@pytest.mark.parametrize("folder", [record_a_hold, lambda _: FORMAT_2], ids=["new", "stored"])
+def test_format_2_explains_a_stop(tmp_path, folder):
+    """Never regenerate the stored one either."""
+    episode = assert_is_the_run(folder(tmp_path))
+    log = episode.log
+    assert (log.header.bundle_sha256, log.header.settings["safety"]["max_tilt_degrees"]) == ("ab12", 20)
+    assert "options" not in log.header.settings["robot"]
+    assert (log.start.command, log.start.shadow, log.start.calibration) == ("typed", True, LENS)
+    assert [(hold.time, hold.cause) for hold in log.holds] == [(2.5, "obstacle"), (2.7, "stale-guard")]
+    assert [eye[5, 11].tolist() for eye in episode.hold_pair(log.holds[0])] == [[3, 2, 1], [6, 4, 2]]
+    assert episode.hold_pair(log.holds[1]) is None
+    assert [release.time for release in log.releases] == [2.6]
+    assert [(sample.tilt, sample.velocity) for sample in log.samples] == [(0.54, (0.25, 0, -0.1))]
+    assert log.ending.distance == 2.5
+
+
+def test_a_goal_that_cannot_be_recorded_says_so_and_the_next_is_recorded(tmp_path, caplog):
+    recordings = Recordings(parent := tmp_path / "runs", Recorder)
+    parent.touch()
+    for event in events():
+        recordings(event)
+    assert "cannot record in" in caplog.text
+    parent.unlink()
+    for event in (*events(), Ended(0.0, "cancelled", "", Pose(0, 0, 0), 0, 0, 0.0)):
+        recordings(event)
+    assert (open_episode(parent).path / "log.jsonl").read_text().count('"event": "end"') == 1
 
 
 def test_another_run_is_never_overwritten(tmp_path):
@@ -177,7 +228,7 @@ def test_a_write_that_the_kernel_cuts_short(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 1', '"format": 2', "has format 2 .* upgrade"),
+        ('"format": 1', '"format": 3', "has format 3 .* upgrade"),
         ('"event": "start"', "", "line 2: not JSON"),
         ('"step": 0', '"step": "x"', "line 3: frame.step"),
         ('"time": 1.0, "step": 1', '"time": 1.0, "step": 2', "line 6: frame 2 where frame 1 is due"),

@@ -18,10 +18,13 @@ from stereonav.actions import Action
 from stereonav.cli import main
 from stereonav.config import CameraConfig
 from stereonav.policy.decision import Decision
+from stereonav.runtime.episodes import open_episode
 from stereonav.runtime.episodes.recorder import Recorder
-from stereonav.runtime.events import ActionDone, Decided, Ended, FrameTaken, Started
-from stereonav.runtime.interfaces import Pose
+from stereonav.runtime.events import ActionDone, Decided, Ended, FrameTaken, Sampled, Started
+from stereonav.runtime.interfaces import Pose, Velocity
 from stereonav.viewer import following, outlets, show
+from stereonav.viewer.depth import likely_baseline
+from tests.runtime.test_recording import FORMAT_1, FORMAT_2
 from tests.viewer.saved import Saved
 
 INSTRUCTION = "Pass the *café* ![x](y) <b>"
@@ -96,6 +99,33 @@ def test_a_recording_is_shown_on_one_timeline(tmp_path):
     assert_is_the_run(saved)
     [(_, text)] = saved.singles("run", "text")
     assert text.startswith(INSTRUCTION) and "tensorrt fp16" in text and not saved["run", "media_type"]
+
+
+def test_what_explains_a_stop_is_shown(tmp_path):
+    saved = view(shutil.copytree(FORMAT_2, tmp_path / "run"))
+    assert (2.5, "held: obstacle: something is 0.40 m ahead") in saved.singles("events", "text")
+    assert (2.6, "the hold has ended") in saved.singles("events", "text")
+    [(time, pair)] = saved.pictures("hold")
+    assert (time, pair.shape) == (2.5, (6, 24, 3))
+    assert saved.singles("floor/hold", "labels") == [(2.5, "obstacle"), (2.7, "stale-guard")]
+    assert saved.singles("motion/tilt", "scalars") == [(2.8, 0.54)]
+    assert saved.singles("motion/turn", "scalars") == [(2.8, -0.1)]
+    [(_, run)], [(_, setup)] = saved.singles("run", "text"), saved.singles("setup", "text")
+    assert "Typed: typed" in run and "Shadow mode" in run and "Bundle: ab12" in run
+    assert '"baseline": 0.12' in setup and '"max_tilt_degrees": 20' in setup
+    assert likely_baseline(open_episode(FORMAT_2), CameraConfig()) == 0.12
+
+
+def test_a_stored_recording_of_format_1_is_shown(tmp_path):
+    assert len(view(shutil.copytree(FORMAT_1, tmp_path / "run")).pictures("eyes/left")) == 3
+
+
+def test_the_path_follows_the_samples(tmp_path):
+    poses = [Pose(0, 0, 0), Pose(0.01, 0, 0), Pose(0.5, 0.25, 0), Pose(math.nan, 0, 0)]
+    samples = [Sampled(time, pose, 0.0, Velocity()) for time, pose in enumerate(poses)]
+    saved = view(record(tmp_path / "run", [*events(64)[:2], *samples]).folder)
+    assert saved.singles("floor/path", "strips")[-1] == (2, [[0, 0], [-0.25, -0.5]])
+    assert saved.singles("floor/robot", "origins")[-2] == (1, pytest.approx([0, -0.01]))
 
 
 def test_from_above_ahead_is_up_and_left_is_left(tmp_path):

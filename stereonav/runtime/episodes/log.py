@@ -4,15 +4,19 @@ import itertools
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter, ValidationError
 
 from stereonav.errors import InputError
 from stereonav.files import first_problem
+from stereonav.runtime.interfaces import Calibration
 
 LOG_NAME = "log.jsonl"
-FORMAT = 1
+FORMAT = 2
+# Format 2 added kinds of record, and changed none.
+_FORMATS = (1, FORMAT)
+HOLDS = "holds"
 
 _Pose = tuple[float, float, float]
 
@@ -30,6 +34,8 @@ class Header(Record):
     backend: str | None = None
     precision: str | None = None
     notice: str | None = None
+    bundle_sha256: str | None = None
+    settings: dict[str, Any] | None = None
 
 
 class Start(Record):
@@ -39,6 +45,9 @@ class Start(Record):
     target: tuple[float, float] | None
     origin: _Pose
     stop_and_look: bool
+    command: str | None = None
+    shadow: bool = False
+    calibration: Calibration | None = None
 
 
 class RecordedFrame(Record):
@@ -69,6 +78,29 @@ class RecordedAction(Record):
     pose: _Pose
 
 
+class RecordedSample(Record):
+    event: Literal["sample"] = "sample"
+    time: float
+    pose: _Pose
+    tilt: float
+    velocity: tuple[float, float, float]
+
+
+class RecordedHold(Record):
+    event: Literal["hold"] = "hold"
+    time: float
+    cause: str
+    detail: str
+    pose: _Pose
+    # The number of its pair in HOLDS. A number, so that a log cannot name a file elsewhere.
+    pair: NonNegativeInt | None
+
+
+class RecordedRelease(Record):
+    event: Literal["release"] = "release"
+    time: float
+
+
 class Ending(Record):
     event: Literal["end"] = "end"
     time: float
@@ -78,11 +110,20 @@ class Ending(Record):
     steps: int
     decisions: int
     waited: float
+    distance: float | None = None
 
 
 _RECORDS: TypeAdapter[Record] = TypeAdapter(
     Annotated[
-        Header | Start | RecordedFrame | RecordedDecision | RecordedAction | Ending,
+        Header
+        | Start
+        | RecordedFrame
+        | RecordedDecision
+        | RecordedAction
+        | RecordedSample
+        | RecordedHold
+        | RecordedRelease
+        | Ending,
         Field(discriminator="event"),
     ]
 )
@@ -97,7 +138,14 @@ class Log:
     frames: list[RecordedFrame]
     decisions: list[RecordedDecision]
     actions: list[RecordedAction]
+    samples: list[RecordedSample]
+    holds: list[RecordedHold]
+    releases: list[RecordedRelease]
     ending: Ending | None
+
+
+def hold_files(folder: Path, pair: int) -> tuple[Path, Path]:
+    return folder / HOLDS / f"{pair:03d}_left.png", folder / HOLDS / f"{pair:03d}_right.png"
 
 
 def read_log(path: Path) -> Log:
@@ -124,14 +172,18 @@ def read_log(path: Path) -> Log:
         [record for record in records if isinstance(record, RecordedFrame)],
         [record for record in records if isinstance(record, RecordedDecision)],
         [record for record in records if isinstance(record, RecordedAction)],
+        [record for record in records if isinstance(record, RecordedSample)],
+        [record for record in records if isinstance(record, RecordedHold)],
+        [record for record in records if isinstance(record, RecordedRelease)],
         next((record for record in records if isinstance(record, Ending)), None),
     )
 
 
 def _record(path: Path, number: int, fields: object) -> Record:
-    if isinstance(fields, dict) and fields.get("format", FORMAT) != FORMAT:
+    if isinstance(fields, dict) and fields.get("format", FORMAT) not in _FORMATS:
         raise InputError(
-            f"{path} has format {fields['format']!r} and this release reads {FORMAT}; upgrade stereonav-edge"
+            f"{path} has format {fields['format']!r} and this release reads up to {FORMAT}; "
+            "upgrade stereonav-edge"
         )
     try:
         return _RECORDS.validate_python(fields)

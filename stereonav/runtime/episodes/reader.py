@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from stereonav.errors import InputError
 from stereonav.runtime.episodes.dataset import SUMMARY_NAME, instruction_for
-from stereonav.runtime.episodes.log import LOG_NAME, Log, RecordedDecision, read_log
+from stereonav.runtime.episodes.log import LOG_NAME, Log, RecordedDecision, RecordedHold, hold_files, read_log
 
 EYES = ("rgb_left", "rgb_right")
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
@@ -48,6 +48,13 @@ class Episode:
                 for file, image in zip(self.files[step], (left, right), strict=True)
             )
             raise InputError(f"{sizes}; save both eyes at one size")
+        return left, right
+
+    def hold_pair(self, hold: RecordedHold) -> tuple[np.ndarray, np.ndarray] | None:
+        """The camera's whole pictures as a hold began, if the guard had seen any."""
+        if hold.pair is None:
+            return None
+        left, right = map(_read_image, hold_files(self.path, hold.pair))
         return left, right
 
     @cached_property

@@ -21,9 +21,13 @@ class Guard(Protocol):
 
 
 class ObstacleMonitor:
-    """Shows the guard every frame on a thread of its own; unless `threaded`, a few a second in `update`."""
+    """Shows the guard every frame on a thread of its own; unless `threaded`, a few a second in `update`.
+
+    `capture` is the last that it has seen.
+    """
 
     def __init__(self, guard: Guard, camera: Camera, settings: NavigationSettings, threaded: bool) -> None:
+        self.capture: Capture | None = None
         self._guard = guard
         self._camera = camera
         self._settings = settings
@@ -42,28 +46,31 @@ class ObstacleMonitor:
         if self._fault:
             raise self._fault
 
-    def holds(self, pose: Pose, now: float) -> bool:
-        """Whether the robot must not walk forward now. Raises `Fault` once that has lasted too long."""
-        reason = self._reason(pose, now)
+    def holds(self, pose: Pose, now: float) -> Fault | None:
+        """Why the robot must not walk forward now, if so. Raises `Fault` once that has lasted too long."""
+        reason = self.reason(pose, now)
         if reason is None:
             self._held_since = None
-            return False
+            return None
         if self._held_since is None:
             self._held_since = now
         if now - self._held_since >= self._settings.obstacle_timeout:
             raise reason
-        return True
+        return reason
 
     def next_step(self) -> None:
         """The robot may have coasted to the end of a step that was held, and turned away since."""
         self._held_since = None
 
-    def close(self) -> None:
+    def close(self) -> bool:
+        """False if the guard hangs."""
         self._closing.set()
         if self._thread:
             self._thread.join(_CLOSE_SECONDS)
+        return not (self._thread and self._thread.is_alive())
 
-    def _reason(self, pose: Pose, now: float) -> Fault | None:
+    def reason(self, pose: Pose, now: float) -> Fault | None:
+        """As `holds`, with no time limit."""
         if now - self._seen > self._settings.frame_timeout:
             return Fault("stale-guard", "the obstacle guard does not keep up with the camera; free some CPU")
         hold = self._guard.check(pose, self._settings.speed)
@@ -78,7 +85,7 @@ class ObstacleMonitor:
             if self._camera.latest_time() > self._seen:
                 capture = self._camera.latest()
                 self._guard.observe(capture)
-                self._seen = capture.time
+                self.capture, self._seen = capture, capture.time
         except Fault as fault:
             self._fault = fault
         except Exception as error:

@@ -1,5 +1,5 @@
 """The control loop, its plan, and how that is walked. See docs/navigation.md."""
 
-from stereonav.runtime.navigator.loop import Navigator
+from stereonav.runtime.navigator.navigator import Navigator
 
 __all__ = ["Navigator"]

@@ -1,5 +1,7 @@
 """Taking the model's frame at each action boundary."""
 
+import math
+
 from stereonav.kernels.crop import Crop, training_crop
 from stereonav.runtime import poses
 from stereonav.runtime.events import FrameTaken
@@ -7,16 +9,31 @@ from stereonav.runtime.interfaces import Calibration, Camera, Fault, Pose
 from stereonav.runtime.thinking.scheduler import Thinking
 
 _DELAY_SMOOTHING = 0.3
+# A robot that is this near to where a picture was taken has only swayed since.
+_SWAY_METRES, _SWAY_RADIANS = 0.05, math.radians(3)
+_ON_TARGET_METRES = 0.5
 
 
 def camera_crop(policy: Thinking, lens: Calibration) -> Crop:
     return training_crop(policy.config.camera, lens.width, lens.height, lens.fx, lens.fy, lens.cx, lens.cy)
 
 
+def marker_target(target: tuple[float, float], baseline: float) -> tuple[float, float]:
+    """Where to draw `target`, so that the model can tell one that is dead behind from one that it stands on.
+
+    Either lies between the eyes, and is drawn at opposite edges of their pictures, which in training meant
+    stop. Moved just to one side, a target behind is drawn at that edge of both, which meant turn.
+    """
+    forward, left = target
+    if forward < -_ON_TARGET_METRES and abs(left) < baseline:
+        return forward, math.copysign(baseline, left)
+    return target
+
+
 class Frames:
     """A camera's newest image is older than the present, so each boundary waits for one exposed after it.
 
-    `delay` is how long that usually takes.
+    `delay` is how long that usually takes. A robot that starts from standing need not wait.
     """
 
     def __init__(
@@ -49,13 +66,22 @@ class Frames:
 
     def take(self, now: float) -> FrameTaken | None:
         """Gives the policy the next frame that is owed, if the camera has it by now."""
-        if self.count == len(self.boundaries) or self._camera.latest_time() < self.boundaries[self.count]:
+        if self.count == len(self.boundaries) or not self._shows_boundary():
             return None
         capture = self._camera.latest()
         pose = poses.relative(self._origin, capture.pose)
         target = None if self._target is None else poses.seen_from(pose, self._target)
-        frame = self._policy.prepare(capture.left, capture.right, target, self._crop)
+        marker = target and marker_target(target, self._policy.config.camera.baseline)
+        frame = self._policy.prepare(capture.left, capture.right, marker, self._crop)
         step = self._policy.add(frame)
         self.delay += _DELAY_SMOOTHING * (now - self.boundaries[self.count] - self.delay)
         self.count += 1
         return FrameTaken(capture.time - self._started, step, frame, pose, target)
+
+    def _shows_boundary(self) -> bool:
+        if self._camera.latest_time() >= self.boundaries[self.count]:
+            return True
+        if self.count:
+            return False
+        moved = poses.relative(self._origin, self._camera.latest().pose)
+        return math.hypot(moved.x, moved.y) <= _SWAY_METRES and abs(moved.yaw) <= _SWAY_RADIANS

@@ -1,31 +1,47 @@
-"""The navigator: one control loop for the G1, the simulator and the benchmarks. See docs/navigation.md."""
+"""The one control loop, for every robot, the simulator and the benchmarks."""
 
-import math
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from stereonav.errors import InputError
-from stereonav.runtime.clocks import VirtualClock
-from stereonav.runtime.events import ARRIVED, Broadcast, Ended, Started, Subscriber
-from stereonav.runtime.guard.monitor import Guard, ObstacleMonitor
-from stereonav.runtime.interfaces import Camera, Clock, Fault, Robot
-from stereonav.runtime.navigator.frames import Frames, camera_crop
+from stereonav.runtime import poses
+from stereonav.runtime.broadcast import Broadcast
+from stereonav.runtime.events import ARRIVED, Ended, Started
+from stereonav.runtime.guard.monitor import ObstacleMonitor
+from stereonav.runtime.interfaces import Camera, Clock, Fault, Pose, Robot, RobotState, Velocity
+from stereonav.runtime.navigator.frames import Frames
+from stereonav.runtime.navigator.reporter import Reporter
+from stereonav.runtime.navigator.shadow import ShadowWalk
 from stereonav.runtime.navigator.walk import Walk
-from stereonav.runtime.poses import ORIGIN
 from stereonav.runtime.settings import NavigationSettings
 from stereonav.runtime.thinking.costs import Costs
 from stereonav.runtime.thinking.scheduler import Scheduler, Thinking
-from stereonav.runtime.thinking.worker import SimulatedWorker, ThreadedWorker, Worker
+from stereonav.runtime.thinking.worker import SimulatedWorker, ThreadedWorker
 
 TICK_SECONDS = 0.02
 
 
-class Navigator:
-    """Walks a robot where the policy says. After a fault it stays stopped: make another to walk again.
+@dataclass(frozen=True)
+class Leg:
+    """One instruction for the model. `command` is the text that it was read from.
 
-    With `costs`, inference takes that long on a simulated GPU and a run is deterministic. Without, inference
-    and the guard each have a thread. `policy_hung` tells whether a thread is still stuck in the policy.
+    `target` is metres forward and left of `base`, a pose in odometry's frame; without a base, of where the
+    robot stands when the leg begins.
     """
+
+    instruction: str
+    target: tuple[float, float] | None
+    base: Pose | None = None
+    command: str | None = None
+
+    def seen_from(self, pose: Pose) -> tuple[float, float] | None:
+        if self.target is None or self.base in (None, pose):
+            return self.target
+        assert self.base is not None
+        return poses.seen_from(pose, poses.compose(self.base, Pose(*self.target, 0.0))[:2])
+
+
+class ControlLoop:
+    """Walks leg after leg with one inference worker. Stopping the robot is the caller's business."""
 
     def __init__(
         self,
@@ -33,100 +49,79 @@ class Navigator:
         robot: Robot,
         camera: Camera,
         clock: Clock,
-        *,
-        settings: NavigationSettings | None = None,
-        costs: Costs | None = None,
-        guard: Guard | None = None,
-        subscribers: Iterable[Subscriber] = (),
+        settings: NavigationSettings,
+        costs: Costs | None,
+        events: Broadcast,
+        shadow: bool = False,
     ) -> None:
-        if costs is None and isinstance(clock, VirtualClock):
-            raise InputError("inference takes no time on a virtual clock; give its costs, such as ORIN_NX")
-        # A camera that does not suit the model is refused before anyone is asked to confirm.
-        camera_crop(policy, camera.calibration)
-        self.policy, self.robot, self.camera, self.clock = policy, robot, camera, clock
-        self.settings = settings or NavigationSettings()
-        self.subscribers = list(subscribers)
-        self.fault: Fault | None = None
-        self.policy_hung = False
-        self._costs = costs
-        self._guard = guard
+        self._policy, self._robot, self._camera, self._clock = policy, robot, camera, clock
+        self._settings = settings
+        self._events = events
+        self._shadow = shadow
+        self._walk: Walk | ShadowWalk | None = None
+        scheduler, timeout = Scheduler(policy, settings.stop_and_look), settings.inference_timeout
+        self._worker = (
+            ThreadedWorker(scheduler, clock, timeout)
+            if costs is None
+            else SimulatedWorker(scheduler, clock, timeout, costs)
+        )
 
-    def abort(self, cause: str, detail: str) -> None:
-        """Ends the run at its next tick. Safe in a signal handler, and from any thread."""
-        self.fault = self.fault or Fault(cause, detail)
+    def walk(self, leg: Leg, monitor: ObstacleMonitor | None, check: Callable[[], None]) -> None:
+        """Returns on arrival, or raises `Fault`, as `check` may before any velocity. Call `end` next."""
+        try:
+            check()
+            self._wait_for_worker(check)
+            walk = self._walk = self._begin(leg, monitor)
+            while not walk.arrived:
+                now, state = self._clock.now(), self._robot.state()
+                velocity = walk.steer(state, now)
+                check()
+                self._robot.command(velocity)
+                walk.look(now)
+                walk.reporter.sample(state, velocity, now)
+                self._clock.sleep(now + TICK_SECONDS - self._clock.now())
+        finally:
+            self._worker.pause()
 
-    def run(self, instruction: str, target: tuple[float, float] | None) -> Ended:
-        """`target` is metres forward and left of where the robot stands now; None withholds the marker.
-
-        Faults are not raised but named in the result. However the run ends, the robot is stopped first.
-        """
-        if target is not None and not all(map(math.isfinite, target)):
-            raise InputError(f"the target must be two finite numbers, not {target}")
-        walk = None
-        with ExitStack() as stack:
-            events = Broadcast(self.subscribers)
-            stack.callback(events.close)
-            try:
-                try:
-                    walk = self._start(instruction, target, events, stack)
-                    self._drive(walk)
-                finally:
-                    self.robot.stop()
-            except Fault as fault:
-                self.abort(fault.cause, fault.detail)
-            except KeyboardInterrupt:
-                self.abort("interrupted", "Ctrl-C")
-            except BaseException as error:
-                self.fault = Fault.of("navigator-crashed", error)
-                raise
-            finally:
-                ended = self._ending(walk)
-                events.publish(ended)
+    def end(self, fault: Fault | None, state: RobotState | None = None) -> Ended:
+        """Publishes how the last walk ended. `state` is the robot's now, which may show what stopped it."""
+        walk, self._walk, now = self._walk, None, self._clock.now()
+        if walk is None:
+            assert fault is not None
+            ended = Ended(0.0, fault.cause, fault.detail, poses.ORIGIN, steps=0, decisions=0, waited=0.0)
+        else:
+            if state:
+                walk.reporter.sample(state, Velocity(), now, last=True)
+            cause, detail = (fault.cause, fault.detail) if fault else (ARRIVED, walk.ARRIVAL)
+            ended = walk.reporter.ending(cause, detail, now, walk.steps, walk.waited)
+        self._events.publish(ended)
         return ended
 
-    def _start(
-        self, instruction: str, target: tuple[float, float] | None, events: Broadcast, stack: ExitStack
-    ) -> Walk:
-        self._require_no_fault()
-        self.policy.reset(instruction)
-        settings = self.settings
-        worker = self._worker()
-        stack.callback(self._dismiss, worker)
-        monitor = None
-        if self._guard:
-            monitor = ObstacleMonitor(self._guard, self.camera, settings, threaded=self._costs is None)
-            stack.callback(monitor.close)
-        start, now = self.robot.state(), self.clock.now()
-        frames = Frames(self.policy, self.camera, settings.frame_timeout, start.pose, target, now)
-        events.publish(Started(0.0, instruction, target, start.pose, settings.stop_and_look))
-        return Walk(start, now, settings, frames, worker, monitor, events)
+    def close(self) -> bool:
+        """False if inference hangs, and the policy must not be touched again."""
+        return self._worker.close()
 
-    def _drive(self, walk: Walk) -> None:
-        while not walk.arrived:
-            now = self.clock.now()
-            velocity = walk.steer(self.robot.state(), now)
-            self._require_no_fault()
-            self.robot.command(velocity)
-            walk.look(now)
-            self.clock.sleep(now + TICK_SECONDS - self.clock.now())
+    def _wait_for_worker(self, check: Callable[[], None]) -> None:
+        """The last leg's work cannot be interrupted. The robot stands meanwhile, and stays supervised."""
+        while not self._worker.restart():
+            self._robot.command(Velocity())
+            self._clock.sleep(TICK_SECONDS)
+            check()
 
-    def _ending(self, walk: Walk | None) -> Ended:
-        cause, detail = (
-            (self.fault.cause, self.fault.detail) if self.fault else (ARRIVED, "the model said stop")
+    def _begin(self, leg: Leg, monitor: ObstacleMonitor | None) -> Walk | ShadowWalk:
+        self._policy.reset(leg.instruction)
+        settings, start, now = self._settings, self._robot.state(), self._clock.now()
+        target = leg.seen_from(start.pose)
+        frames = Frames(self._policy, self._camera, settings.frame_timeout, start.pose, target, now)
+        started = Started(
+            0.0,
+            leg.instruction,
+            target,
+            start.pose,
+            settings.stop_and_look,
+            command=leg.command,
+            shadow=self._shadow,
+            calibration=self._camera.calibration,
         )
-        if walk is None:
-            return Ended(0.0, cause, detail, ORIGIN, steps=0, decisions=0, waited=0.0)
-        return walk.ending(cause, detail, self.clock.now())
-
-    def _require_no_fault(self) -> None:
-        if self.fault:
-            raise self.fault
-
-    def _worker(self) -> Worker:
-        scheduler = Scheduler(self.policy, self.settings.stop_and_look)
-        if self._costs is None:
-            return ThreadedWorker(scheduler, self.clock, self.settings.inference_timeout)
-        return SimulatedWorker(scheduler, self.clock, self.settings.inference_timeout, self._costs)
-
-    def _dismiss(self, worker: Worker) -> None:
-        self.policy_hung = not worker.close()
+        kind = ShadowWalk if self._shadow else Walk
+        return kind(start, now, settings, frames, self._worker, monitor, Reporter(self._events, started, now))

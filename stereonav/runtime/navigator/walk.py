@@ -1,19 +1,20 @@
 """One run's state, and what happens on each tick of the control loop. Nothing here waits or logs."""
 
 from stereonav.actions import Action
-from stereonav.runtime import poses
-from stereonav.runtime.events import ActionDone, Broadcast, Decided, Ended
 from stereonav.runtime.guard.monitor import ObstacleMonitor
-from stereonav.runtime.interfaces import Fault, Pose, RobotState, Velocity
+from stereonav.runtime.interfaces import Fault, RobotState, Velocity
 from stereonav.runtime.navigator.follower import Follower
 from stereonav.runtime.navigator.frames import Frames
 from stereonav.runtime.navigator.plan import Plan
+from stereonav.runtime.navigator.reporter import Reporter
 from stereonav.runtime.settings import NavigationSettings
 from stereonav.runtime.thinking.scheduler import Forecast
 from stereonav.runtime.thinking.worker import Worker
 
 
 class Walk:
+    ARRIVAL = "the model said stop"
+
     def __init__(
         self,
         start: RobotState,
@@ -22,21 +23,23 @@ class Walk:
         frames: Frames,
         worker: Worker,
         monitor: ObstacleMonitor | None,
-        events: Broadcast,
+        reporter: Reporter,
     ) -> None:
-        self._origin = self._pose = start.pose
-        self._started = self._ticked = started
+        self.reporter = reporter
+        self.waited = 0.0
+        self._ticked = started
         self._settings = settings
         self._frames = frames
         self._worker = worker
         self._monitor = monitor
-        self._events = events
         self._plan = Plan(settings)
         self._motion = Follower(start, settings)
         self._decided = -1
-        self._decisions = 0
-        self._waited = 0.0
         frames.want(started)
+
+    @property
+    def steps(self) -> int:
+        return self._plan.done
 
     @property
     def arrived(self) -> bool:
@@ -47,8 +50,9 @@ class Walk:
         """The quick half of a tick. Raises `Fault` if the run must end."""
         plan = self._plan
         if not plan.moving and plan.current is not Action.STOP:
-            self._waited += now - self._ticked
-        self._pose, self._ticked = state.pose, now
+            self.waited += now - self._ticked
+        self._ticked = now
+        self.reporter.locate(state.pose)
         self._motion.measure(state)
         self._frames.require_fresh(now)
         if self._monitor:
@@ -58,41 +62,31 @@ class Walk:
             self._finish_action(now)
         if not plan.moving:
             self._begin_action(now)
-        if not plan.moving:
-            return Velocity()
-        if plan.current is Action.FORWARD and self._monitor and self._monitor.holds(state.pose, now):
-            return Velocity()
-        return self._motion.velocity(plan.repeats)
+        held = None
+        if self._monitor:
+            if plan.moving and plan.current is Action.FORWARD:
+                held = self._monitor.holds(state.pose, now)
+            self.reporter.hold(held, self._monitor.capture, now)
+        return self._motion.velocity(plan.repeats) if plan.moving and not held else Velocity()
 
     def look(self, now: float) -> None:
         """The slow half, for after the velocity has been sent."""
         if taken := self._frames.take(now):
-            self._events.publish(taken)
+            self.reporter.frame(taken)
         plan, frames = self._plan, self._frames
         due = tuple(time + frames.delay for time in plan.boundaries(now, self._motion.left_to_do))
         agreement = tuple(plan.agreement[plan.done :])
         self._worker.update(Forecast(plan.done, due, agreement, frames.count, self._decided, plan.final))
 
-    def ending(self, cause: str, detail: str, now: float) -> Ended:
-        return Ended(
-            now - self._started, cause, detail, self._place, self._plan.done, self._decisions, self._waited
-        )
-
-    @property
-    def _place(self) -> Pose:
-        return poses.relative(self._origin, self._pose)
-
     def _take_decision(self, now: float) -> None:
         if decision := self._worker.collect():
             adopted = self._plan.adopt(decision)
             self._decided = decision.step
-            self._decisions += 1
-            latency = now - self._frames.boundaries[decision.step]
-            self._events.publish(Decided(now - self._started, decision, adopted, latency))
+            self.reporter.decision(decision, adopted, self._frames.boundaries[decision.step], now)
 
     def _finish_action(self, now: float) -> None:
         plan = self._plan
-        self._events.publish(ActionDone(now - self._started, plan.done, plan.actions[plan.done], self._place))
+        self.reporter.action(plan.done, plan.actions[plan.done], now)
         plan.finish(now)
         self._frames.want(now)
 

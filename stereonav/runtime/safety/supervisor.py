@@ -15,14 +15,18 @@ PLAUSIBLE_TURN_RATE = 2.0
 LONGEST_RAMP_STEP = 0.1
 
 
-def require_ready(state: RobotState, now: float, settings: SafetySettings) -> None:
-    """Raises `Fault` if a robot in this state must not walk."""
-    if state.remote_input:
-        raise Fault("remote-input", "a button or stick of the remote was used")
+def require_odometry(state: RobotState, now: float, settings: SafetySettings) -> None:
     if not all(map(math.isfinite, (*state.pose, state.tilt, state.time))):
         raise Fault("odometry-jump", "the odometry holds NaN or infinity")
     if now - state.time > settings.odometry_timeout:
         raise Fault("stale-odometry", f"no odometry for {now - state.time:.2f} s; check the robot's link")
+
+
+def require_ready(state: RobotState, now: float, settings: SafetySettings) -> None:
+    """Raises `Fault` if a robot in this state must not walk."""
+    if state.remote_input:
+        raise Fault("remote-input", "a button or stick of the remote was used")
+    require_odometry(state, now, settings)
     if math.degrees(abs(state.tilt)) > settings.max_tilt_degrees:
         raise Fault("tilt", f"the robot leans by {math.degrees(abs(state.tilt)):.0f}°")
     if not state.walking:

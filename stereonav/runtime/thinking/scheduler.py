@@ -87,6 +87,10 @@ class Scheduler:
         self._policy = policy
         self._stop_and_look = stop_and_look
         self._seconds: dict[str, float] = {}
+        self.restart()
+
+    def restart(self) -> None:
+        """For a new walk. What has been learnt of the GPU's speed stays."""
         self._decided = -1
         self._answer_at = -math.inf
 

@@ -1,6 +1,7 @@
 """Running the scheduler beside the control loop: on a thread, or on a simulated GPU."""
 
 import threading
+from abc import ABC, abstractmethod
 from queue import SimpleQueue
 
 import numpy as np
@@ -12,7 +13,7 @@ from stereonav.runtime.thinking.costs import Costs
 from stereonav.runtime.thinking.scheduler import Forecast, Scheduler, WorkItem
 
 
-class Worker:
+class Worker(ABC):
     """The control loop calls `collect`, then `update`, on every tick. Neither waits for real time."""
 
     def __init__(self, scheduler: Scheduler, clock: Clock, timeout: float) -> None:
@@ -26,16 +27,25 @@ class Worker:
     def update(self, forecast: Forecast) -> None:
         self._forecast = forecast
 
+    def pause(self) -> None:
+        """Lets the piece under way end, and begins no other until the next `update`."""
+        self._forecast = None
+
+    def restart(self) -> bool:
+        """After `pause`: forgets the last walk. False while its last piece still has the policy."""
+        self._advance()
+        if self._busy_since is not None:
+            self._require_answer()
+            return False
+        self._results = SimpleQueue()
+        self.scheduler.restart()
+        return True
+
     def collect(self) -> Decision | None:
         """A decision that has become ready. Raises `Fault` if inference has failed or hangs."""
+        self._advance()
         if self._results.empty():
-            since = self._busy_since
-            if since is not None and self._clock.now() - since > self._timeout:
-                raise Fault(
-                    "inference-hung",
-                    f"the network gave no answer in {self._timeout:g} s; "
-                    "if it is only slow, raise navigation.inference_timeout",
-                )
+            self._require_answer()
             return None
         result = self._results.get()
         if isinstance(result, Fault):
@@ -46,9 +56,23 @@ class Worker:
         """Lets the piece under way end. False if it hangs, and the policy must not be touched again."""
         return True
 
+    @abstractmethod
+    def _advance(self) -> None:
+        """Brings `_results` and `_busy_since` up to date."""
+
+    def _require_answer(self) -> None:
+        since = self._busy_since
+        if since is not None and self._clock.now() - since > self._timeout:
+            raise Fault(
+                "inference-hung",
+                f"the network gave no answer in {self._timeout:g} s; "
+                "if it is only slow, raise navigation.inference_timeout",
+            )
+
     def _work(self, now: float) -> WorkItem | None:
+        forecast = self._forecast
         try:
-            piece = self.scheduler.work(self._forecast, now) if self._forecast else None
+            piece = self.scheduler.work(forecast, now) if forecast else None
             if piece and piece.decision and not np.isfinite(piece.decision.probabilities).all():
                 raise NonFiniteError(f"the network gave NaN or infinity at step {piece.decision.step}")
             return piece
@@ -76,10 +100,9 @@ class ThreadedWorker(Worker):
         super().update(forecast)
         self._news.set()
 
-    def collect(self) -> Decision | None:
+    def _advance(self) -> None:
         if not self._thread.is_alive():
             raise Fault("inference-crashed", "the inference thread has ended")
-        return super().collect()
 
     def close(self) -> bool:
         self._closing = True
@@ -94,9 +117,10 @@ class ThreadedWorker(Worker):
             self._news.clear()
             self._busy_since = started = self._clock.now()
             piece = self._work(started)
-            self._busy_since = None
             if piece:
                 self._finish(piece, self._clock.now() - started)
+            # Last, so that no result can turn up after `restart` has found the worker idle.
+            self._busy_since = None
             if piece or self._closing:
                 self._news.set()
 
@@ -114,13 +138,12 @@ class SimulatedWorker(Worker):
         if self._running is None:
             self._start(self._clock.now())
 
-    def collect(self) -> Decision | None:
+    def _advance(self) -> None:
         # Pieces that ended since the last tick were followed at once, on the forecast of that tick.
         while self._running and self._running[2] <= self._clock.now():
             piece, started, ended = self._running
             self._finish(piece, ended - started)
             self._start(ended)
-        return super().collect()
 
     def _start(self, now: float) -> None:
         piece = self._work(now)

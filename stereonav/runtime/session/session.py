@@ -1,0 +1,209 @@
+"""What `stereonav.connect` returns."""
+
+import math
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, closing
+
+from stereonav.errors import InputError, StereoNavError
+from stereonav.runtime.broadcast import Broadcast
+from stereonav.runtime.command import MAX_METRES, Command, named_place, place_name
+from stereonav.runtime.events import Ended, Subscriber
+from stereonav.runtime.guard.monitor import Guard
+from stereonav.runtime.interfaces import Clock, Devices, Fault, Pose, Robot, RobotState
+from stereonav.runtime.navigator.frames import camera_crop
+from stereonav.runtime.navigator.loop import ControlLoop, Leg
+from stereonav.runtime.navigator.shadow import ReadOnlyRobot
+from stereonav.runtime.poses import seen_from
+from stereonav.runtime.safety.supervisor import require_odometry, require_ready
+from stereonav.runtime.session.executor import Executor
+from stereonav.runtime.session.goal import Goal, read_command
+from stereonav.runtime.session.surroundings import FrameId, Obstacles, Odometry, Places
+from stereonav.runtime.settings import Settings
+from stereonav.runtime.thinking.costs import Costs
+from stereonav.runtime.thinking.scheduler import Thinking
+
+Target = Sequence[float]
+
+
+class Session:
+    """A connected robot. Any thread may use it. Between goals the robot is disarmed: nothing is sent to it.
+
+    It closes `devices`, and then calls `release`, unless inference hangs: freeing engines under a thread that
+    is stuck in them could crash before the cause is told.
+    """
+
+    def __init__(
+        self,
+        policy: Thinking,
+        devices: Devices,
+        clock: Clock,
+        settings: Settings,
+        *,
+        events: Broadcast,
+        costs: Costs | None = None,
+        new_guard: Callable[[], Guard] | None = None,
+        shadow: bool = False,
+        release: Callable[[], object] = lambda: None,
+    ) -> None:
+        self.devices, self.settings, self.shadow = devices, settings, shadow
+        self._clock = clock
+        self._events = events
+        self._odometry, self._places = Odometry(devices), Places()
+        self._lock = threading.RLock()
+        self._closed = False
+        camera, navigation = devices.camera, settings.navigation
+        # The first pair of a size pays for the kernel's tables and buffers, which must not stall control.
+        capture = camera.latest()
+        policy.prepare(capture.left, capture.right, (1.0, 0.0), camera_crop(policy, camera.calibration))
+        robot: Robot = ReadOnlyRobot(devices) if shadow else devices.robot
+        with ExitStack() as stack:
+            stack.enter_context(closing(events))
+            loop = ControlLoop(policy, robot, camera, clock, navigation, costs, events, shadow)
+            stack.callback(lambda: loop.close() and release())
+            stack.enter_context(closing(devices))
+            self._obstacles = None
+            if new_guard:
+                self._obstacles = Obstacles(new_guard, devices, navigation, threaded=costs is None)
+                stack.callback(self._obstacles.close)
+            self._executor = Executor(
+                loop, robot, devices, clock, settings.safety, self._odometry, self._obstacles
+            )
+            stack.callback(self._executor.close)
+            self._resources = stack.pop_all()
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stops the robot, finishes the recording and frees everything."""
+        with self._lock:
+            self._closed = True
+            resources = self._resources.pop_all()
+        resources.close()
+
+    @property
+    def pose(self) -> Pose:
+        """In odometry's frame, whose origin is arbitrary."""
+        return self._read()[0].pose
+
+    @property
+    def places(self) -> dict[str, Pose]:
+        """Those that can be gone to, in odometry's frame."""
+        return self._places.valid(self._read()[1])
+
+    @property
+    def fault(self) -> Fault | None:
+        """What keeps the robot from moving until `rearm`."""
+        return self.devices.fault
+
+    def go(self, command: str, target: Target | None = None) -> Ended:
+        """`start`, and wait. If the wait is interrupted, the goal is cancelled."""
+        return self.route([(command, target)])
+
+    def start(self, command: str, target: Target | None = None) -> Goal:
+        """Sets off, in place of any goal under way. `target` is metres forward and left of the robot now."""
+        return self.start_route([(command, target)])
+
+    def route(self, legs: Iterable[str | tuple[str, Target | None]]) -> Ended:
+        goal = self.start_route(legs)
+        try:
+            return goal.wait()
+        finally:
+            goal.cancel()
+
+    def start_route(self, legs: Iterable[str | tuple[str, Target | None]]) -> Goal:
+        """Each leg is a command, or a command and a target. All count from where the robot stands now."""
+        if isinstance(legs, str) or not (legs := list(legs)):
+            raise InputError("a route is a list of commands, each alone or paired with a target")
+        with self._lock:
+            state, frame = self._ready()
+            goal = Goal([self._leg(leg, state.pose, frame) for leg in legs], frame, self._events)
+            self._places.mark_start(state.pose, frame)
+            self._executor.submit(goal)
+            return goal
+
+    def preview(self, command: str, target: Target | None = None) -> Command:
+        """The instruction and target that `start` would take now, or its refusal. Moves nothing."""
+        state, frame = self._ready()
+        leg = self._leg((command, target), state.pose, frame)
+        seen = leg.seen_from(state.pose)
+        assert seen is not None
+        return Command(leg.instruction, seen)
+
+    def cancel(self) -> None:
+        """Stops the robot at the next tick. Does not wait, and is safe in a signal handler."""
+        self._executor.cancel()
+
+    def rearm(self) -> None:
+        """Allows goals again after a fault. It moves nothing, and takes seconds if a process must restart."""
+        with self._lock:
+            self._require_open()
+            if self.fault is None:
+                return
+            # No goal from before the fault may outlive it.
+            self._executor.cancel()
+            self._executor.wait_until_idle()
+            self.devices.rearm()
+            if self._obstacles:
+                self._obstacles.restart()
+
+    def mark(self, name: str) -> str:
+        """Remembers where the robot stands, until the session ends. Returns the name as it is kept."""
+        name = place_name(name)
+        now, (state, frame) = self._clock.now(), self._read()
+        require_odometry(state, now, self.settings.safety)
+        if not state.walking:
+            raise StereoNavError("the robot is not in a walking state, so its odometry cannot hold a place")
+        self._places.mark(name, state.pose, frame)
+        return name
+
+    def forget_obstacles(self) -> None:
+        """From the next leg on. For something that was taken away where the camera could not see it go."""
+        if self._obstacles:
+            self._obstacles.forget()
+
+    def subscribe(self, subscriber: Subscriber) -> None:
+        """It gets every event from now on, in order, on a thread of its own."""
+        with self._lock:
+            self._require_open()
+            self._events.subscribe(subscriber)
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise StereoNavError("the robot has been closed; connect again")
+
+    def _read(self) -> tuple[RobotState, FrameId]:
+        self._require_open()
+        return self._odometry.read()
+
+    def _ready(self) -> tuple[RobotState, FrameId]:
+        now, (state, frame) = self._clock.now(), self._read()
+        if fault := self.fault:
+            raise Fault(fault.cause, f"{fault.detail}; nothing moves until you re-arm")
+        (require_odometry if self.shadow else require_ready)(state, now, self.settings.safety)
+        return state, frame
+
+    def _leg(self, leg: str | tuple[str, Target | None], here: Pose, frame: FrameId) -> Leg:
+        match leg:
+            case str(text):
+                target = None
+            case (str(text), target):
+                pass
+            case _:
+                raise InputError(f"a command is text, alone or paired with a target, not {leg!r:.80}")
+        if target is None and (name := named_place(text, self._places.names)):
+            place = self._places.find(name, frame)
+            if (metres := math.hypot(*seen_from(here, place[:2]))) > MAX_METRES:
+                raise InputError(f"{name!r} is {metres:.0f} m away, and the limit is {MAX_METRES:g} m")
+            return Leg(text.strip(), (0.0, 0.0), place, text)
+        try:
+            command = read_command(text, target)
+        except InputError as error:
+            if target is None and (known := self._places.valid(frame)):
+                raise InputError(f"{error}; or go to a marked place: {', '.join(known)}") from None
+            raise
+        return Leg(command.instruction, command.target, here, text)
