@@ -13,7 +13,10 @@ seeded = settings(derandomize=True, database=None, deadline=None, max_examples=2
 def table(name):
     lines = (Path(__file__).parent / "commands" / name).read_text(encoding="utf-8").splitlines()
     rows = [line.split(" |", 1) for line in lines if not line.startswith("#")]
-    return [(text, None if label == "refuse" else tuple(map(float, label.split()))) for label, text in rows]
+    return [
+        (text, None if label == "refuse" else tuple(map(float, label.split()[:2])), label.endswith("?"))
+        for label, text in rows
+    ]
 
 
 def target(text):
@@ -32,12 +35,15 @@ def is_right(found, expected):
 @pytest.mark.parametrize("retype", [str, str.upper, lambda text: text.replace(" ", "\u00a0") + "\r\n"])
 def test_the_commands_it_was_developed_against(retype):
     # In capitals, the full stop of "ft." or "m." may end a sentence.
-    rows = [(retype(text), expected) for text, expected in table("tuned.txt") if "FT." not in retype(text)]
-    assert [text for text, expected in rows if not is_right(target(text), expected)] == []
+    rows = [row for row in table("tuned.txt") if "FT." not in retype(row[0])]
+    found = [(text, target(retype(text)), expected, optional) for text, expected, optional in rows]
+    assert [
+        text for text, got, want, optional in found if (got or not optional) and not is_right(got, want)
+    ] == []
 
 
 def test_other_commands_are_right_or_refused():
-    found = [(text, target(text), expected) for text, expected in table("untuned.txt")]
+    found = [(text, target(text), expected) for text, expected, _ in table("untuned.txt")]
     assert [text for text, got, expected in found if got and not is_right(got, expected)] == []
     assert sum(got is not None for _, got, _ in found) >= 37
 

@@ -23,7 +23,7 @@ ROUTE = Pattern(
 )
 _OTHER_FORMS = (
     # "Walk 3 m forward to the door". But "go back 3 m to the left" has two directions.
-    f"""(?! …[back|up|down|forward|ahead|straight|stay] {OFFSET})
+    f"""(?! …[back|up|down|forward|ahead|straight|stay|hold] {OFFSET})
     (GO (for | by | , | :)? | GO_TO | STOP | STOP_AT)? {OFFSET}
     (,? (TO | THROUGH) THING | {GAP}* STOP_AT THING)? {CLOSING}""",
     # "The target is 3 m ahead. Turn left at the shelf." In one sentence, that would be a second leg.
@@ -51,7 +51,12 @@ _CAUSES = {
     "it gives no distance in numbers": f"^ (?! …* {OFFSET}) | THING[m|cm|ft|feet|meters|metres|yards]",
     "it has several distances, as of a route's legs or of landmarks": f"{OFFSET} …* {OFFSET}",
     "it turns before the distance, so the direction is not the start's": f"TURN …* (?! ANCHORED) {OFFSET}",
-    'it has a "left" or "right" without a distance': f"^ (?= …* (THING[left|right] | TURN)) …* {_ONE_AXIS}",
+    'it has a "left" or "right" without a distance': (
+        "^ (?= …* (?! THING[on your left$] ASIDE SIDE[left] | THING[on your right$] ASIDE SIDE[right])"
+        f" (THING[left|right] | TURN)) …* {_ONE_AXIS}"
+    ),
+    # "Only 2 m left"; "it's right about 3 m away"
+    "{} may not mean a side": r"SIDE[^only \w+ \w+ left$] | (IS | ASIDE) SIDE[^right (about|around)]",
     "coordinates must be from the robot, not in another frame": (
         "^ (?= …* COORDINATES) …* THING[map|world|global|absolute|odom|odometry|gps|pixel]"
     ),
@@ -64,7 +69,7 @@ _CAUSES = {
     ),
     ELSEWHERE: (
         # "The chair by the window 3 m ahead" places the window.
-        rf"THING[{NEAR}|with] ((?! ASIDE[^\W|it|its|they|theyre]) ASIDE)? at? {OFFSET}"
+        rf"THING[{NEAR}|with] ((?! ASIDE[^\W|it|its|they|theyre|s?hes?]) ASIDE)? at? {OFFSET}"
         # "Stop by the table, 1 m to the left" may measure from the table.
         rf"| (STOP_AT THING | THING[{NEAR}]) ASIDE[^\W+( at)?$]? at?"
         f" (?! …[you|your|robots?|ahead|here]) {_ONE_AXIS}"

@@ -25,13 +25,13 @@ _SIDE = f"""((directly | off | over | sideways)? (to | on | toward) {_OWN}? | di
 _DIRECTION = f"""((straight | directly | dead | right | just)?
     ((up? ahead | forward | in? front | infront) (of {_YOU})? {_HALL}? | behind {_YOU}? | in reverse)
     | (straight | directly)? (back | backward) (?! to) | to {_OWN} (front | rear | back)
-    | straight (?! to) (on | {_HALL})? | {_SIDE})"""
+    | in the (forward | backward) direction | straight (?! to) (on | {_HALL})? | {_SIDE})"""
 _VERBS = "back up|back off|back away|reverse|retreat|advance"
 # "The door on the left, 3 m away" names a side of the room and not a bearing; so does "to the front".
 _LEADING = f"(?! on | to {_OWN} (front | back | rear) | ^ right ,) (({_VERBS}) backward? | {_DIRECTION})"
 # In "forward 3 m left 2 m" each direction leads its length, but in "3 m forward 2 m left" none does.
 _LEG = f"""((straight | forward) for? {_DISTANCE} straight? (ahead | forward)
-    | {_LEADING} (by | for | : | = | ,)? {_DISTANCE} away?
+    | {_LEADING} (a (little | tiny)? bit)? (by | for | : | = | ,)? {_DISTANCE} away?
       ((?! away | {_DIRECTION}) | (?= {_DIRECTION} (by | for | : | =)? {_DISTANCE} (?! {_DIRECTION})))
     | {_DISTANCE} (away (, (?! right))? (?! on))? {_DIRECTION}) {_ORIGIN}"""
 _AND = r"((, | ;)? and? | / | \+)"

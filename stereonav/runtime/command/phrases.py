@@ -13,7 +13,7 @@ _ARTICLE = "(the | a | an | that | this | those | these | your | my | our)"
 _NOUNS = f"{NOUN} ((?! (?! {NAMES}) (…ly | …ing) | ({MOVE} | wait) {OFFSET}) {NOUN}){{0,3}}"
 _NAME = f"""{_ARTICLE}? ({NOUN}{{0,2}} {LABELS} (#? NUMBER (a | b | c | d)? | a)
     | (other | (left | right) hand? | NUMBER)? {_NOUNS}) (on (the | your) (left | right) hand? side?)?"""
-_GO = f"({MOVE} on? (straight ahead? | directly | over | up | down | back | forward | ahead)?)"
+_GO = f"({MOVE} on? (straight ahead? | directly | over | up | down | back | forward | ahead | sideways)?)"
 _STOP = "(go? (stop | wait | stand | halt | stay | park | finish | end up | end (?! of)))"
 _AT = f"((right | just | directly)? ({NEAR} | at | in | on | inside | when you (reach | get to)))"
 _TO = "(to | toward | into | until you (reach | get to) | as far as)"
@@ -24,15 +24,15 @@ PHRASES = [
     Rule(DOUBTS, "DOUBT"),
     Rule(f"{TURNS} (left | right | around)?", "TURN"),
     Rule("make your way | take a step", "go"),
-    Rule("all the way", None),
+    Rule("all the way | in a straight line", None),
     Rule(f"(?= {_ARTICLE}) {_NAME}", "THING"),
     _JOIN,
-    Rule(COURTESY, None),
+    Rule(f"{COURTESY} | (?<= THING) over there", None),
     Rule("then | afterwards | after that | finally", "THEN"),
-    Rule(f"stay right? there | {_STOP} right? here", "stop"),
+    Rule(f"stay (right? there | put) | {_STOP} (right? here | still) | hold position?", "stop"),
     Rule(f"{_STOP} (right? there | {_AT} (it | them) | when you (get there | arrive))", "STOP_THERE"),
     Rule(f"{_GO} (there | {_TO} (it | them)) | {SEEK} (it | them) | (thats | that is) {TARGET}", "GO_THERE"),
-    Rule(f"{_STOP} {_AT} | {MOVE} (next to | close to | near | beside)", "STOP_AT"),
+    Rule(f"{_STOP} {_AT} | {MOVE} (over? (next to | close to | near | beside) | over by)", "STOP_AT"),
     Rule(f"{_GO} {_TO} | {SEEK} | ({TARGET} | target | goal | destination) (is | :) (?= THING)", "GO_TO"),
     Rule(f"(?<! next) (?<! close) (?<! up) {_TO}", "TO"),
     # In "go to exit" and "stop at head office" the first noun is no verb.
@@ -40,12 +40,12 @@ PHRASES = [
     Rule(f"{_GO}? (past | down | along | across | between | around) | pass by? | cross | follow", "PAST"),
     Rule(f"{_GO}? (through | round | out of | up) | {_GO} by (?! {OFFSET})", "THROUGH"),
     Rule(f"(exit | leave) (?= THING | {NOUN})", "THROUGH"),
-    Rule("avoid | avoiding | passing | via", "AVOID"),
+    Rule("avoid | avoiding | passing | via | mind | (watch out? | look out) for", "AVOID"),
     Rule(_STOP, "STOP"),
     Rule(_GO, "GO"),
     Rule(f"there {_IS} | theres | (do? you)? see", "THERE_IS"),
-    Rule(f"(it | they | which | that | who) {_IS} | its | theyre | thats | whos", "WHICH_IS"),
-    Rule("(?<! THING) should be", "WHICH_IS"),
+    Rule(f"(it | they | he | she | which | that | who) {_IS} | its | theyre | hes | shes", "WHICH_IS"),
+    Rule("thats | whos | (?<! THING) should be", "WHICH_IS"),
     Rule(f"{_IS} | =", "IS"),
     Rule("located | standing | sitting", "WHICH_IS"),
     Rule(_NAME, "THING"),

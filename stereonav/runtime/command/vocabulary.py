@@ -3,10 +3,10 @@
 from stereonav.runtime.command.rules import one_of
 
 DOUBTS = one_of(
-    "not, no, nope, nah, never, nevermind, nvm, dont, doesnt, didnt, isnt, arent, wasnt, wont, cant, "
-    "cannot, shouldnt, mustnt, nor, neither, except, instead, rather, actually, sorry, oops, correction, "
-    "mean, meant, scratch, cancel, ignore, forget, disregard, or, either, if, unless, whether, otherwise, "
-    "halfway, midway, twice"
+    "not, no, nope, nah, never, nevermind, nvm, dont, doesnt, didnt, isnt, arent, wasnt, wont, cant, cannot, "
+    "shouldnt, mustnt, nor, neither, except, instead, rather, actually, sorry, oops, correction, mean, "
+    "meant, scratch, cancel, ignore, forget, disregard, or, either, if, unless, whether, otherwise, halfway, "
+    "midway, twice"
 )
 TURNS = one_of(
     "turn, turns, turning, turned, rotate, rotating, spin, pivot, veer, bear, swing, face, facing, hang a, "
@@ -14,14 +14,14 @@ TURNS = one_of(
 )
 _RESERVED = one_of(
     "a, an, the, this, that, these, those, your, my, our, his, her, its, their, it, i, me, we, us, you, he, "
-    "she, they, them, him, there, here, which, who, whose, whos, where, when, while, once, is, are, was, "
-    "were, be, been, has, have, had, will, would, should, must, could, may, might, do, does, did, thats, "
-    "theres, theyre, and, but, so, then, than, as, to, at, in, on, of, off, by, for, from, with, without, "
-    "within, into, onto, toward, past, beyond, behind, before, after, afterwards, between, among, opposite, "
-    "across, along, around, through, via, over, under, above, below, beneath, beside, near, next to, "
-    "close to, until, up, down, out, upto, away, apart, short, shy, less, more, most, least, fewer, "
-    "further, farther, closer, nearer, another, other, extra, additional, again, each, every, per, all, "
-    "any, times, plus, minus, negative, neg, double, triple, hundred, thousand, million, dozen, few, "
+    "she, they, them, him, there, here, which, who, whose, whos, hes, shes, where, when, while, once, is, "
+    "are, was, were, be, been, has, have, had, will, would, should, must, could, may, might, do, does, did, "
+    "thats, theres, theyre, and, but, so, then, than, as, to, at, in, on, of, off, by, for, from, with, "
+    "without, within, into, onto, toward, past, beyond, behind, before, after, afterwards, between, among, "
+    "opposite, across, along, around, through, via, over, under, above, below, beneath, beside, near, "
+    "next to, close to, until, up, down, out, upto, away, apart, short, shy, less, more, most, least, fewer, "
+    "further, farther, closer, nearer, another, other, extra, additional, again, each, every, per, all, any, "
+    "times, plus, minus, negative, neg, double (?! door…), triple, hundred, thousand, million, dozen, few, "
     "several, couple, max, maximum, min, minimum, almost, nearly, left, right, ahead, forward, backward, "
     "straight, diagonally, sideways, north, south, east, west, upstairs, downstairs, degrees, oclock, go, "
     "walk, move, stop, stay, keep, leave, continue, proceed, avoid, avoiding, dodging, passing, keeping, "
@@ -42,21 +42,22 @@ LABELS = one_of(
 )
 MOVE = one_of(
     "go, walk, move, head, proceed, navigate, nav, travel, drive, step, come, run, get, continue, advance, "
-    "shift, sidestep, side step, strafe, scoot, shuffle, slide, creep, inch, "
-    "keep (going | walking | moving), carry on"
+    "shift, sidestep, side step, strafe, scoot, shuffle, slide, creep, nudge, scooch, hop, march, stroll, "
+    "hurry, inch, keep (going | walking | moving), carry on"
 )
 SEEK = one_of(
-    "go? find, go (get | check | see), (head | make | aim) for, i (want | need) you at, reach, approach, "
-    "enter, goto, visit, return to, meet me at, "
+    "go? find, go (get | check | see), (head | make | aim) for, (i | we) (want | need) you over? at, reach, "
+    "approach, enter, goto, visit, return to, meet me at, "
     "(bring | carry | take | deliver) (this | it | me | THING) to"
 )
 COURTESY = one_of(
     "please, kindly, now, right now, right away, ok, okay, alright, hey, hi, hello, yo, robot, g1, just, "
     "first, thanks, thank you, cheers, for me, slowly, carefully, quickly, gently, asap, "
-    "(can | could | would | will) you, (i want | i need | id like | i would like) you to, you should, "
-    "you need to, lets, go ahead and, try to, i think, um, so"
+    "(can | could | would | will) you, "
+    "((i | we) (want | need | would like) | id like) (you | THING[^the robot$]) to, you should, you need to, "
+    "lets, go ahead and, try to, i (think | guess), yeah, great, cool, yourself, um, so"
 )
 HEDGE = one_of(
     r"about, around, roughly, approximately, (approx | ca) \.?, circa, some, maybe, just, exactly, only, "
-    r"like, probably, say, a good"
+    r"like, probably, say, a good, at? a distance of"
 )
