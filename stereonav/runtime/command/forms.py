@@ -8,7 +8,7 @@ GAP = f"({MARK} | and | THEN)"
 LEAD = "(GO_TO | TO | STOP_AT)"
 PASSING = f"((PAST | THROUGH | AVOID) THING (and THING)? | GO | {GAP})"
 CLOSING = rf"\)? ({GAP} | STOP | STOP_THERE | AVOID THING (and THING)?)* (?<! and) (?<! THEN) $"
-PLACE = "THING[(point|spot|place|position|location|coordinates?|coords)$]"
+PLACE = "THING[(point|spot|place|position|location|coordinates|waypoint)$]"
 _WAY = f"({PASSING} | {LEAD} THING (and THING)?)"
 _DIRECTIONS = f"({_WAY} | TURN ((at | after | before) THING)? | STOP | STOP_THERE)*"
 _GO_THERE = rf"\)? {GAP}* GO_THERE {CLOSING}"
@@ -25,7 +25,7 @@ _OTHER_FORMS = (
     # "Walk 3 m forward to the door". But "go back 3 m to the left" has two directions.
     f"""(?! …[back|up|down|forward|ahead|straight|stay|hold] {OFFSET})
     (GO (for | by | , | :)? | GO_TO | STOP | STOP_AT)? {OFFSET}
-    (,? (TO | THROUGH) THING | {GAP}* STOP_AT THING)? {CLOSING}""",
+    (,? (TO | THROUGH) THING | TO me | , GO[^go$] | {GAP}* STOP_AT THING)? {CLOSING}""",
     # "The target is 3 m ahead. Turn left at the shelf." In one sentence, that would be a second leg.
     rf"""({TARGET} {_PLACED} | TARGET_IS {OFFSET})
     ({CLOSING} | {_GO_THERE} | {GAP}* GO[^go$] $ | (\. | !) (?! THEN | and) {_DIRECTIONS} $)""",
@@ -69,7 +69,7 @@ _CAUSES = {
     ),
     ELSEWHERE: (
         # "The chair by the window 3 m ahead" places the window.
-        rf"THING[{NEAR}|with] ((?! ASIDE[^\W|it|its|they|theyre|s?hes?]) ASIDE)? at? {OFFSET}"
+        rf"THING[{NEAR}|with] ((?! ASIDE[^\W|it|its|they|theyre|s?hes?|itll]) ASIDE)? at? {OFFSET}"
         # "Stop by the table, 1 m to the left" may measure from the table.
         rf"| (STOP_AT THING | THING[{NEAR}]) ASIDE[^\W+( at)?$]? at?"
         f" (?! …[you|your|robots?|ahead|here]) {_ONE_AXIS}"

@@ -48,7 +48,7 @@ _RULES = [
     Rule(f"({TENS}) ({ONES})? | {_SMALL} | a dozen", "DIGITS"),
     Rule("(a | DIGITS) hundred", "DIGITS", product),
     Rule("DIGITS[hundred] and? DIGITS", "DIGITS"),
-    Rule(f"and SHARE (?! (of? a)? {_UNIT})", "AND_A_SHARE"),
+    Rule(f"and (?! SHARE[^half]) SHARE (?! (of? a)? {_UNIT})", "AND_A_SHARE"),
     Rule(f"DIGITS (DECIMALS | and? SLASHED | and SHARE | AND_A_SHARE | of a (?= {_UNIT}))?", "NUMBER"),
     Rule(f"DECIMALS | (SHARE | SLASHED) (of? (a | an)? (?= {_UNIT}))?", "NUMBER"),
     Rule(f"(a | an) (?! ' | \") (?= {_UNIT})", "NUMBER", lambda: 1),

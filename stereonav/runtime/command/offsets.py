@@ -31,13 +31,14 @@ _VERBS = "back up|back off|back away|reverse|retreat|advance"
 _LEADING = f"(?! on | to {_OWN} (front | back | rear) | ^ right ,) (({_VERBS}) backward? | {_DIRECTION})"
 # In "forward 3 m left 2 m" each direction leads its length, but in "3 m forward 2 m left" none does.
 _LEG = f"""((straight | forward) for? {_DISTANCE} straight? (ahead | forward)
-    | {_LEADING} (a (little | tiny)? bit)? (by | for | : | = | ,)? {_DISTANCE} away?
+    | {_LEADING} (a (little | tiny)? bit)? (by | for | : | = | , (its | it is)?)? {_DISTANCE} away?
       ((?! away | {_DIRECTION}) | (?= {_DIRECTION} (by | for | : | =)? {_DISTANCE} (?! {_DIRECTION})))
     | {_DISTANCE} (away (, (?! right))? (?! on))? {_DIRECTION}) {_ORIGIN}"""
 _AND = r"((, | ;)? and? | / | \+)"
 _AT = f"((at | toward) {HEDGE}?)? your?"
 _RANGE = f"{_DISTANCE} ((away | out) (from you)?)?"
 _X, _Y = (rf"{axis} (= | :)? \+? (NUMBER | LENGTH[{METRES}])" for axis in "xy")
+_BARE = "((?<= to) | (?<= :) | (?<= coordinates) | (?<= position))"
 _PAIR = r"(?! …[\d+,\d+] | … , …[\d+,\d+]) (NUMBER , NUMBER | LENGTH , LENGTH)"
 
 
@@ -75,7 +76,7 @@ OFFSETS = [
     # Someone who goes left "for" 2 m, or left and then "straight", may well have turned.
     Rule(f"(AHEAD | BEHIND) {_AND} SIDE", "POINT"),
     Rule(f"(?! SIDE[for]) SIDE {_AND} (?! …[for|advance|straight(?! ahead)]) (AHEAD | BEHIND)", "POINT"),
-    Rule(rf"{_X} {_AND} {_Y} | \( {_PAIR} \) | ((?<= to) | (?<= :)) {_PAIR}", "COORDINATES", complex),
+    Rule(rf"{_X} {_AND} {_Y} | \( {_PAIR} \) | {_BARE} {_PAIR}", "COORDINATES", complex),
     Rule(f"{_Y} {_AND} {_X}", "COORDINATES", lambda y, x: complex(x, y)),
     Rule(rf"\( COORDINATES \) | COORDINATES in? ({METRES})", "COORDINATES"),
     Rule(f"(?= …[{_VERBS}]) {OFFSET}", "MOVE"),

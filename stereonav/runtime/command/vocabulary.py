@@ -42,20 +42,21 @@ LABELS = one_of(
 )
 MOVE = one_of(
     "go, walk, move, head, proceed, navigate, nav, travel, drive, step, come, run, get, continue, advance, "
-    "shift, sidestep, side step, strafe, scoot, shuffle, slide, creep, nudge, scooch, hop, march, stroll, "
-    "hurry, inch, keep (going | walking | moving), carry on"
+    "shift, sidestep, side step, strafe, scoot, shuffle, slide, creep, nudge, ease, wander, roll, scooch, "
+    "hop, march, stroll, hurry, inch, keep (going | walking | moving), carry on"
 )
 SEEK = one_of(
-    "go? find, go (get | check | see), (head | make | aim) for, (i | we) (want | need) you over? at, reach, "
-    "approach, enter, goto, visit, return to, meet me at, "
-    "(bring | carry | take | deliver) (this | it | me | THING) to"
+    "go? find, go (get | grab | fetch | pick up | check out? | see | meet | join | look at), "
+    "(head | make | aim) for, (i | we) (want | need) you over? at, (?<! you) reach, approach, enter, goto, "
+    "visit, return to, meet me at, (bring | carry | take | deliver) (this | it | me | THING) to"
 )
 COURTESY = one_of(
     "please, kindly, now, right now, right away, ok, okay, alright, hey, hi, hello, yo, robot, g1, just, "
     "first, thanks, thank you, cheers, for me, slowly, carefully, quickly, gently, asap, "
     "(can | could | would | will) you, "
     "((i | we) (want | need | would like) | id like) (you | THING[^the robot$]) to, you should, you need to, "
-    "lets, go ahead and, try to, i (think | guess), yeah, great, cool, yourself, um, so"
+    "lets, go ahead and, try to, i (think | guess), yeah, great, cool, perfect, good job?, "
+    "nice and (slow | easy), cautiously, yourself, um, so"
 )
 HEDGE = one_of(
     r"about, around, roughly, approximately, (approx | ca) \.?, circa, some, maybe, just, exactly, only, "

@@ -35,7 +35,7 @@ _VARIANTS = (
     "forward forwards fwd foward fowards forwad froward forwrd, backward backwards, ahead ahed ahaed, "
     "straight strait stright straigt, behind behing, left leftward leftwards, right rightward rightwards, "
     "toward towards, forty fourty, degrees degree deg, you u, your ur, the teh, please pls plz, thanks thx, "
-    "until till til, - --, \" ''"
+    "until till til, and n, through thru, coordinates coordinate coords, - --, \" ''"
 )
 _SPELLINGS = {variant: words[0] for words in map(str.split, _VARIANTS.split(",")) for variant in words}
 _ABBREVIATIONS = ("m", "cm", "mm", "ft", "in", "yd", "yds", "degrees")
