@@ -43,13 +43,15 @@ def connect(
     subscribers: Iterable[Subscriber] = (),
     backend: str | None = None,
     precision: Precision | None = None,
+    instruction: str | None = None,
     seed: int = 0,
     realtime: bool = False,
 ) -> Session:
     """Loads and warms the engines, and opens the robot, which stays disarmed until it is given a goal.
 
     `bundle` may be a policy that is already open, which is then neither warmed nor closed. `seed` and
-    `realtime` are the simulator's. Whatever can be refused without loading the engines is refused first.
+    `realtime` are the simulator's. Whatever can be refused without loading the engines is refused first,
+    and so is the first goal's `instruction`, if it is given here and is too long for the model.
     """
     if not isinstance(settings, Settings):
         settings = load_settings(None if settings is None else Path(settings))
@@ -64,7 +66,9 @@ def connect(
         engines = stack.enter_context(ExitStack())
         policy: Thinking
         if isinstance(bundle, Bundle):
-            policy = loaded = engines.enter_context(Policy(bundle, backend=backend, precision=precision))
+            policy = loaded = engines.enter_context(
+                Policy(bundle, instruction, backend=backend, precision=precision)
+            )
             loaded.warm_up()
         else:
             policy = bundle

@@ -2,14 +2,19 @@
 
 import doctest
 import json
+import os
 import re
 import shlex
 import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from stereonav import Action, Policy
 from stereonav.cli import COMMANDS, _parser, main
 from stereonav.cli.navigate import EXIT_STOPPED
 from tests.conftest import ROOT
@@ -65,9 +70,28 @@ def workspace(tiny_bundle, tmp_path, monkeypatch):
     (tmp_path / "short.toml").write_text("[navigation]\nmax_steps = 4\n[guard]\nenabled = false\n")
 
 
+@pytest.fixture
+def no_input(monkeypatch):
+    with Path(os.devnull).open() as nothing:
+        monkeypatch.setattr(sys, "stdin", nothing)
+        yield
+
+
+def stop_after_a_step(monkeypatch):
+    """Seeded weights seldom say stop, and a goal that ends in a fault would refuse the next."""
+    decide = Policy.decide
+
+    def decide_and_stop(policy, *arguments, **options):
+        decision = decide(policy, *arguments, **options)
+        plan = [Action.LEFT, Action.STOP][min(decision.step, 1) :]
+        return replace(decision, actions=plan, probabilities=np.eye(len(Action))[plan])
+
+    monkeypatch.setattr(Policy, "decide", decide_and_stop)
+
+
 @pytest.mark.slow
 @pages(runnable)
-def test_the_commands_run_in_their_order(page, workspace):
+def test_the_commands_run_in_their_order(page, workspace, no_input):
     for command in runnable(page):
         status = main([*command, *SHORTER.get(command[0], "").split()])
         # Seeded weights seldom arrive.
@@ -75,7 +99,9 @@ def test_the_commands_run_in_their_order(page, workspace):
 
 
 @pages(examples)
-def test_the_examples_run(page, workspace):
+def test_the_examples_run(page, workspace, monkeypatch):
+    if page.name == "connect.md":
+        stop_after_a_step(monkeypatch)
     for example in examples(page):
         if example.startswith(">>>"):
             session = doctest.DocTestParser().get_doctest(example, {}, page.name, None, 0)

@@ -13,7 +13,7 @@ from stereonav.runtime.events import Ended
 from stereonav.runtime.interfaces import Fault
 from stereonav.runtime.poses import seen_from
 from stereonav.runtime.safety.signals import STOP_SIGNALS
-from stereonav.runtime.session import CANCELLED, Session
+from stereonav.runtime.session import Session
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +22,7 @@ _EXIT_REFUSED = 1
 _SIGNALLED = {cause for cause, _ in STOP_SIGNALS.values()}
 _STOP = re.compile(r"\W*(please\W+)?(stop|halt|cancel)(\W+(stop|now|it|please|walking|moving))*\W*", re.I)
 _MARK = re.compile(r"mark\b:?\s*(?:(?:this|here)(?: place| spot)? as\b)?(.*)", re.I)
+_TARGET = re.compile(r"(.*?)--target((?:\s+[-+]?(?:\d+\.?\d*|\.\d+)){2})")
 _HELP = """Type a goal, such as "Go to the door, 3 m ahead and 1 m to your left", or:
   stop        stop walking (at a terminal, so does any other line)
   mark NAME   remember this place, for "go to NAME"
@@ -72,7 +73,7 @@ def tell(ended: Ended) -> int:
         )
         return 0
     log.error("stereonav: stopped: %s: %s", ended.cause, ended.detail)
-    return 0 if ended.cause == CANCELLED else EXIT_STOPPED
+    return EXIT_STOPPED
 
 
 class Console:
@@ -146,7 +147,10 @@ class Console:
             log.info("There are no places; type mark and a name.")
 
     def _go(self, line: str) -> None:
-        show(command := self._robot.preview(line))
+        text, target = line, None
+        if given := _TARGET.fullmatch(line):
+            text, target = given[1].strip(), [float(number) for number in given[2].split()]
+        show(command := self._robot.preview(text, target))
         if self._ask and not confirmed(self._lines, command, self._blind):
             log.info("Not confirmed, so the robot has not moved.")
             return
@@ -156,7 +160,7 @@ class Console:
             self._stop_for(unread or self._lines.poll(seconds))
             unread.clear()
 
-        ended = see_through(self._robot, line, None, listen)
+        ended = see_through(self._robot, text, target, listen)
         self._status, self._told = tell(ended), ended.cause
 
     def _stop_for(self, heard: list[str]) -> None:

@@ -44,6 +44,7 @@ def navigate(arguments: argparse.Namespace) -> int:
             record=arguments.record,
             backend=arguments.backend,
             precision=arguments.precision,
+            instruction=command.instruction if command else None,
             seed=seed,
             # Or the walk would be over before anyone could type stop.
             realtime=terminal and not command,

@@ -45,7 +45,10 @@ class FrameTaken:
 
 @dataclass(frozen=True)
 class Decided:
-    """`adopted` is false if the robot had begun other actions. `latency` counts from the boundary."""
+    """`adopted` is false if the robot had begun other actions, or turns round in place of the plan's stop.
+
+    `latency` counts from the boundary.
+    """
 
     time: float
     decision: Decision

@@ -67,7 +67,7 @@ def round_trips(policy, options):
                 if result := round_trip(policy, next(rooms), kind):
                     results[result] += 1
                     bar.update()
-        print(f"{kind}: {dict(results)}")
+        print(f"{kind}: {dict(results)}", flush=True)
 
 
 def latency(policy, options):

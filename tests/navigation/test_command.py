@@ -14,6 +14,7 @@ import pytest
 
 from stereonav import connection
 from stereonav.actions import Action
+from stereonav.bundle import Bundle
 from stereonav.cli import _parser, main
 from stereonav.policy.policy import Policy
 from stereonav.runtime.episodes import open_episode
@@ -211,7 +212,19 @@ def test_an_instruction_cannot_hide_the_target(navigate, says):
     assert lines[:2] == ["Instruction: Go\\x1b[8m\\nTarget: near", "Target: 2.00 m ahead, 0.00 m to the left"]
 
 
-def test_an_instruction_that_the_model_has_no_room_for_is_refused(navigate):
+def test_an_instruction_that_the_model_has_no_room_for_is_refused(navigate, monkeypatch):
+    monkeypatch.setattr("stereonav.policy.policy.open_engines", None)
     code, lines = navigate("--robot", "sim", "--yes", "--target", "2", "0", command="\U0001f9ed" * 2000)
     assert code == 1
     assert "too long" in lines[-1]
+
+
+@pytest.mark.slow
+def test_a_shadow_recording_feeds_calibrate(navigate, tiny_bundle, tmp_path):
+    (tmp_path / "short.toml").write_text("[guard]\nenabled = false\n")
+    code, lines = navigate("--robot", "sim", "--shadow")
+    assert code == 0 and "the operator stopped at the target" in lines[-1]
+    assert any("would" in line for line in lines)
+    bundle = shutil.copytree(tiny_bundle, tmp_path / "bundle")
+    main(["calibrate", str(bundle), "recordings", "--decisions", "12", "--no-search"])
+    assert "int8" in Bundle(bundle).precisions

@@ -92,7 +92,7 @@ def test_at_a_terminal_each_goal_is_confirmed_and_any_line_stops_it(operator, wo
 def test_ctrl_d_stops_the_robot(operator):
     at = operator(terminal=True)
     at.set_off()
-    assert (at.leave(), at.causes()) == (0, ["cancelled"])
+    assert (at.leave(), at.causes()) == (3, ["cancelled"])
 
 
 def test_piped_lines_wait_their_turn_but_a_stop_does_not(operator, caplog):
@@ -106,10 +106,18 @@ def test_piped_lines_wait_their_turn_but_a_stop_does_not(operator, caplog):
     assert any(line.startswith("desk: 0.") and "behind" in line for line in caplog.messages)
 
 
+def test_a_line_may_give_its_target_in_numbers(operator):
+    at = operator(terminal=False)
+    at.type("Find the chair --target 2 -.5")
+    assert at.leave() == 0
+    [started] = at.bench.all(Started)
+    assert (started.instruction, started.target) == ("Find the chair", pytest.approx((2, -0.5), abs=0.01))
+
+
 def test_a_stop_that_came_with_its_goal_is_heard(operator):
     at = operator(terminal=False)
     at.type(FAR, "stop")
-    assert (at.leave(), at.causes()) == (0, ["cancelled"])
+    assert (at.leave(), at.causes()) == (3, ["cancelled"])
 
 
 def test_after_a_fault_goals_are_refused_until_rearm(operator, caplog):

@@ -4,6 +4,7 @@ import threading
 import numpy as np
 import pytest
 
+from stereonav.actions import Action
 from stereonav.config import CameraConfig
 from stereonav.errors import InputError
 from stereonav.kernels.marker import marker_positions
@@ -11,7 +12,7 @@ from stereonav.runtime import broadcast, poses
 from stereonav.runtime.broadcast import Broadcast
 from stereonav.runtime.events import ActionDone, Decided, Ended, FrameTaken, Sampled, Started
 from stereonav.runtime.interfaces import Velocity
-from stereonav.runtime.navigator.frames import marker_target
+from stereonav.runtime.navigator.behind import marker_target
 from stereonav.sim.demo_policy.config import DEMO
 from tests.navigation.stage import PERIOD, START, Route, Stage, actions
 
@@ -70,6 +71,28 @@ def test_a_target_behind_is_drawn_at_one_edge_of_both_eyes_and_one_underfoot_is_
         assert columns((-3.0, -left - 1e-9)) == [camera.size - 1] * 2
     assert columns((-0.1, 0.0)) == [camera.size - 1, 0]
     assert marker_target((3.0, 0.01), camera.baseline) == (3.0, 0.01)
+
+
+@pytest.mark.parametrize(
+    ("route", "target", "done"),
+    [
+        ("", (-3.0, 0.1), "L" * 10),
+        ("R", (-1.0, -0.9), "R" * 8),
+        ("", (-0.4, 0.0), ""),
+        ("LF", (-3.0, 0.0), "LF"),
+        ("", None, ""),
+    ],
+)
+def test_a_stop_waits_until_a_target_behind_is_in_view_unless_the_robot_has_walked(route, target, done):
+    class Stopping(Route):
+        def script(self, step):
+            return super().script(min(step, len(route)))
+
+    stage = Stage(Stopping(route))
+    assert stage.run(target).arrived
+    assert [event.action for event in stage.all(ActionDone)] == actions(done)
+    stops = [event.adopted for event in stage.all(Decided) if Action.STOP in event.decision.actions]
+    assert stops == [False] * (len(stops) - 1) + [True]
 
 
 def test_a_second_run_may_follow_after_a_pause():

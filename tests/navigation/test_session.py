@@ -36,6 +36,9 @@ class Obedient(Route):
         super().reset(instruction)
         self.letters = instruction + "S" if set(instruction) <= set("FLR") else "S"
 
+    def script(self, step):
+        return super().script(step) or actions("S")
+
 
 class Sentry:
     """A guard that counts what it has seen, and holds the robot while `blocked`."""
@@ -228,6 +231,20 @@ def test_closing_stops_a_robot_on_its_way_and_ends_every_thread(bench):
     assert set(threading.enumerate()) <= before
 
 
+def test_an_instruction_that_the_policy_refuses_is_no_fault(bench):
+    class Choosy(Obedient):
+        def reset(self, instruction):
+            if instruction != "F":
+                raise InputError("the instruction is too long")
+            super().reset(instruction)
+
+    robot = bench.connect(Choosy())
+    with pytest.raises(InputError, match="too long"):
+        robot.route([("F", (1, 0)), ("FF", (1, 0))])
+    assert not bench.devices.robot.armed
+    assert robot.go("F", (1, 0)).arrived
+
+
 def test_a_crash_in_the_control_thread_is_a_fault(bench):
     class Broken(Obedient):
         def add(self, frame):
@@ -251,6 +268,11 @@ def test_a_place_is_found_from_wherever_the_robot_has_been_taken(bench):
     assert set(robot.places) == {"kitchen", "start"}
     with pytest.raises(InputError, match="marked place: kitchen, start"):
         robot.go("Go to the attic.")
+
+
+def test_a_first_route_may_end_where_it_began(bench):
+    assert bench.connect().route([("FF", (1, 0)), "Go back to where you started."]).arrived
+    assert bench.all(Started)[1].target == pytest.approx((-0.5, 0), abs=0.05)
 
 
 @pytest.mark.parametrize("hoisted", [False, True])
@@ -296,6 +318,21 @@ def test_one_guard_looks_from_goal_to_goal_and_through_a_rearm(bench, caplog):
     robot.rearm()
     robot.forget_obstacles()
     assert robot.go("F", (1, 0)).arrived
+
+
+def test_the_guard_is_not_shown_frames_whose_pose_is_out_of_date(bench):
+    robot = bench.connect()
+    [guard] = bench.guards
+    until(lambda: guard.seen)
+    bench.devices.changes = {"time": bench.devices.clock.now()}
+    bench.devices.clock.time += 0.8
+    seen = guard.seen
+    time.sleep(0.1)
+    assert guard.seen == seen
+    with pytest.raises(Fault, match="stale-odometry"):
+        robot.mark("desk")
+    bench.devices.changes = {}
+    until(lambda: guard.seen > seen)
 
 
 def test_a_shadow_run_follows_the_operator_and_sends_nothing(bench, tmp_path):

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Callable
 from typing import Protocol
 
 from stereonav.runtime.guard import Hold
@@ -23,13 +24,22 @@ class Guard(Protocol):
 class ObstacleMonitor:
     """Shows the guard every frame on a thread of its own; unless `threaded`, a few a second in `update`.
 
-    `capture` is the last that it has seen.
+    `capture` is the last that it has seen. It is shown none whose time `has_pose` denies: in the wrong place,
+    a clear view would wipe out real obstacles.
     """
 
-    def __init__(self, guard: Guard, camera: Camera, settings: NavigationSettings, threaded: bool) -> None:
+    def __init__(
+        self,
+        guard: Guard,
+        camera: Camera,
+        settings: NavigationSettings,
+        threaded: bool,
+        has_pose: Callable[[float], bool] = lambda time: True,
+    ) -> None:
         self.capture: Capture | None = None
         self._guard = guard
         self._camera = camera
+        self._has_pose = has_pose
         self._settings = settings
         self._seen = -math.inf
         self._fault: Fault | None = None
@@ -82,7 +92,7 @@ class ObstacleMonitor:
 
     def _look(self) -> None:
         try:
-            if self._camera.latest_time() > self._seen:
+            if (time := self._camera.latest_time()) > self._seen and self._has_pose(time):
                 capture = self._camera.latest()
                 self._guard.observe(capture)
                 self.capture, self._seen = capture, capture.time

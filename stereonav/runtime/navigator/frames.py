@@ -6,28 +6,16 @@ from stereonav.kernels.crop import Crop, training_crop
 from stereonav.runtime import poses
 from stereonav.runtime.events import FrameTaken
 from stereonav.runtime.interfaces import Calibration, Camera, Fault, Pose
+from stereonav.runtime.navigator.behind import marker_target
 from stereonav.runtime.thinking.scheduler import Thinking
 
 _DELAY_SMOOTHING = 0.3
 # A robot that is this near to where a picture was taken has only swayed since.
 _SWAY_METRES, _SWAY_RADIANS = 0.05, math.radians(3)
-_ON_TARGET_METRES = 0.5
 
 
 def camera_crop(policy: Thinking, lens: Calibration) -> Crop:
     return training_crop(policy.config.camera, lens.width, lens.height, lens.fx, lens.fy, lens.cx, lens.cy)
-
-
-def marker_target(target: tuple[float, float], baseline: float) -> tuple[float, float]:
-    """Where to draw `target`, so that the model can tell one that is dead behind from one that it stands on.
-
-    Either lies between the eyes, and is drawn at opposite edges of their pictures, which in training meant
-    stop. Moved just to one side, a target behind is drawn at that edge of both, which meant turn.
-    """
-    forward, left = target
-    if forward < -_ON_TARGET_METRES and abs(left) < baseline:
-        return forward, math.copysign(baseline, left)
-    return target
 
 
 class Frames:

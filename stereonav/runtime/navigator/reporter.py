@@ -27,7 +27,7 @@ _RELEASE_SECONDS = 0.5
 class Reporter:
     def __init__(self, events: Broadcast, started: Started, now: float) -> None:
         self._events = events
-        self._origin, self._target = started.origin, started.target
+        self._origin, self.target = started.origin, started.target
         self._began = self._held_at = now
         self._sampled_at = -math.inf
         self._pose = poses.ORIGIN
@@ -38,7 +38,7 @@ class Reporter:
     @property
     def distance(self) -> float | None:
         """From the target, by odometry."""
-        return None if self._target is None else math.dist(self._pose[:2], self._target)
+        return None if self.target is None else math.dist(self._pose[:2], self.target)
 
     def locate(self, pose: Pose) -> None:
         self._pose = poses.relative(self._origin, pose)

@@ -3,6 +3,7 @@
 from stereonav.actions import Action
 from stereonav.runtime.guard.monitor import ObstacleMonitor
 from stereonav.runtime.interfaces import Fault, RobotState, Velocity
+from stereonav.runtime.navigator.behind import turning_round
 from stereonav.runtime.navigator.follower import Follower
 from stereonav.runtime.navigator.frames import Frames
 from stereonav.runtime.navigator.plan import Plan
@@ -80,7 +81,8 @@ class Walk:
 
     def _take_decision(self, now: float) -> None:
         if decision := self._worker.collect():
-            adopted = self._plan.adopt(decision)
+            followed = turning_round(decision, self._plan.actions, self.reporter.target)
+            adopted = self._plan.adopt(followed) and followed is decision
             self._decided = decision.step
             self.reporter.decision(decision, adopted, self._frames.boundaries[decision.step], now)
 

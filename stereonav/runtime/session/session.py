@@ -64,7 +64,7 @@ class Session:
             stack.enter_context(closing(devices))
             self._obstacles = None
             if new_guard:
-                self._obstacles = Obstacles(new_guard, devices, navigation, threaded=costs is None)
+                self._obstacles = Obstacles(new_guard, devices, settings, threaded=costs is None)
                 stack.callback(self._obstacles.close)
             self._executor = Executor(
                 loop, robot, devices, clock, settings.safety, self._odometry, self._obstacles
@@ -121,7 +121,8 @@ class Session:
             raise InputError("a route is a list of commands, each alone or paired with a target")
         with self._lock:
             state, frame = self._ready()
-            goal = Goal([self._leg(leg, state.pose, frame) for leg in legs], frame, self._events)
+            read = [self._leg(leg, state.pose, frame, first=not number) for number, leg in enumerate(legs)]
+            goal = Goal(read, frame, self._events)
             self._places.mark_start(state.pose, frame)
             self._executor.submit(goal)
             return goal
@@ -129,7 +130,7 @@ class Session:
     def preview(self, command: str, target: Target | None = None) -> Command:
         """The instruction and target that `start` would take now, or its refusal. Moves nothing."""
         state, frame = self._ready()
-        leg = self._leg((command, target), state.pose, frame)
+        leg = self._leg((command, target), state.pose, frame, first=True)
         seen = leg.seen_from(state.pose)
         assert seen is not None
         return Command(leg.instruction, seen)
@@ -187,7 +188,7 @@ class Session:
         (require_odometry if self.shadow else require_ready)(state, now, self.settings.safety)
         return state, frame
 
-    def _leg(self, leg: str | tuple[str, Target | None], here: Pose, frame: FrameId) -> Leg:
+    def _leg(self, leg: str | tuple[str, Target | None], here: Pose, frame: FrameId, first: bool) -> Leg:
         match leg:
             case str(text):
                 target = None
@@ -196,7 +197,7 @@ class Session:
             case _:
                 raise InputError(f"a command is text, alone or paired with a target, not {leg!r:.80}")
         if target is None and (name := named_place(text, self._places.names)):
-            place = self._places.find(name, frame)
+            place = self._places.find(name, frame, None if first else here)
             if (metres := math.hypot(*seen_from(here, place[:2]))) > MAX_METRES:
                 raise InputError(f"{name!r} is {metres:.0f} m away, and the limit is {MAX_METRES:g} m")
             return Leg(text.strip(), (0.0, 0.0), place, text)

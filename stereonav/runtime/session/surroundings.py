@@ -7,7 +7,7 @@ from stereonav.errors import InputError
 from stereonav.runtime.command import START
 from stereonav.runtime.guard.monitor import Guard, ObstacleMonitor
 from stereonav.runtime.interfaces import Devices, Pose, RobotState
-from stereonav.runtime.settings import NavigationSettings
+from stereonav.runtime.settings import Settings
 
 FrameId = tuple[int, int]
 
@@ -53,8 +53,11 @@ class Places:
     def valid(self, frame: FrameId) -> dict[str, Pose]:
         return {name: pose for name, (pose, marked_in) in self._marks.copy().items() if marked_in == frame}
 
-    def find(self, name: str, frame: FrameId) -> Pose:
+    def find(self, name: str, frame: FrameId, start: Pose | None) -> Pose:
+        """`start` is where the robot will have started by then, if it has had no goal yet."""
         if name not in self._marks:
+            if start:
+                return start
             raise InputError("the robot has had no goal yet, so there is no start to go back to")
         if (pose := self.valid(frame).get(name)) is None:
             raise InputError(
@@ -68,11 +71,16 @@ class Obstacles:
     """Keeps one guard looking, between goals too. Any thread may ask for a change; `monitor` makes it."""
 
     def __init__(
-        self, new_guard: Callable[[], Guard], devices: Devices, settings: NavigationSettings, threaded: bool
+        self, new_guard: Callable[[], Guard], devices: Devices, settings: Settings, threaded: bool
     ) -> None:
+        def has_pose(time: float) -> bool:
+            return time - devices.state().time <= settings.safety.odometry_timeout
+
         self._new_guard = new_guard
-        self._watch = lambda: ObstacleMonitor(self._guard, devices.camera, settings, threaded)
         self._guard = new_guard()
+        self._watch = lambda: ObstacleMonitor(
+            self._guard, devices.camera, settings.navigation, threaded, has_pose
+        )
         self._monitor = self._watch()
         self._frame: FrameId | None = None
         self._restart = self._forget = False
