@@ -45,7 +45,7 @@ def test_the_commands_it_was_developed_against(retype):
 def test_other_commands_are_right_or_refused():
     found = [(text, target(text), expected) for text, expected, _ in table("untuned.txt")]
     assert [text for text, got, expected in found if got and not is_right(got, expected)] == []
-    assert sum(got is not None for _, got, _ in found) >= 37
+    assert sum(got is not None for _, got, _ in found) >= 100
 
 
 @pytest.mark.parametrize(

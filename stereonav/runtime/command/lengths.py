@@ -14,6 +14,7 @@ _UNITS |= {"yd|yds|yard|yards": 0.9144, _FEET: 0.3048, _INCHES: 0.0254}
 _UNIT = f"(?! in (front | back | reverse | the | a | your)) ({'|'.join(_UNITS)})"
 # "1 m and 50 cm" is one length, except in "forward 1 m and 50 cm left".
 _TWO_UNITS = f"""(?! ((?<= forward) | (?<= ahead) | (?<= back)) … (and | ,) … (to …)? (left | right))
+    (?! ((?<= left) | (?<= right)) … (and | ,) … (forward | ahead | back…))
     (LENGTH[{METRES}] (and | ,)? LENGTH[{_CENTIMETRES}] | LENGTH[{_FEET}] (and | ,)? LENGTH[{_INCHES}])"""
 
 ONES = "one|two|three|four|five|six|seven|eight|nine"

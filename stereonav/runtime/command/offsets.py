@@ -58,7 +58,7 @@ OFFSETS = [
     # A number that may have begun earlier, or whose beginning may belong to a name.
     Rule("NUMBER ((to | or | and | -)? (NUMBER | LENGTH) | (x | by) LENGTH)", "RANGE"),
     Rule(f"the {LABELS} NUMBER ,? maybe? LENGTH", "RANGE"),
-    Rule(rf"{LABELS} LENGTH[^\d+,\d+|^\d+ \d/\d] | (to | at) {LABELS} LENGTH[^({TENS}|\w+ and)]", "UNCLEAR"),
+    Rule(rf"{LABELS} LENGTH[^\d+,\d+] | (to | at) {LABELS} LENGTH[^({TENS}|\w+ and|\d+ \d/\d)]", "UNCLEAR"),
     Rule(f"(?! {HEDGE} | {MOVE}) ({NOUN} | to) LENGTH[^point]", "UNCLEAR"),
     Rule(f"(tw… | thir… | …ty | hund…) LENGTH[^({ONES})]", "UNCLEAR"),
     Rule(f"{_AT} NUMBER oclock (position | direction)?", "BEARING", _hour),
