@@ -21,7 +21,7 @@ _POLL_SECONDS = 0.02
 _EXIT_REFUSED = 1
 _SIGNALLED = {cause for cause, _ in STOP_SIGNALS.values()}
 _STOP = re.compile(r"\W*(please\W+)?(stop|halt|cancel)(\W+(stop|now|it|please|walking|moving))*\W*", re.I)
-_MARK = re.compile(r"mark\b:?\s*(?:(?:this|here)(?: place| spot)? as\b)?(.*)", re.I)
+_MARK = re.compile(r"mark(?:[:\s]+|$)(?:(?:this|here)(?: place| spot)? as\b)?(.*)", re.I)
 _TARGET = re.compile(r"(.*?)--target((?:\s+[-+]?(?:\d+\.?\d*|\.\d+)){2})")
 _HELP = """Type a goal, such as "Go to the door, 3 m ahead and 1 m to your left", or:
   stop        stop walking (at a terminal, so does any other line)

@@ -20,7 +20,7 @@ _TIMINGS = {
 }
 # In the order of a velocity's parts, and then the tilt.
 MOTION = {"forward": GREEN, "left": BLUE, "turn": AMBER, "tilt": RED}
-_MOTION_TITLE = "Commanded forward (green), left (blue), turn (amber); tilt (red). Metres, radians, seconds"
+_MOTION_TITLE = "Commanded: forward (green), left (blue), turn (amber); tilt (red)"
 _SECONDS_TITLE = "Seconds: inference (green), camera and queue (blue), action (amber)"
 _PROBABILITIES_TITLE = "Probabilities: forward (green), left (blue), right (amber), stop (red)"
 # With room for the labels at both ends.

@@ -143,6 +143,12 @@ def test_cancel_stops_the_robot_and_needs_no_rearm(bench):
     assert robot.go("L", target=(1, 0)).arrived
 
 
+def test_a_cancel_while_the_command_is_being_read_is_not_lost(bench, monkeypatch):
+    robot = bench.connect()
+    monkeypatch.setattr("stereonav.runtime.session.session.named_place", lambda *_: robot.cancel())
+    assert robot.go("Go to the door, 3 m ahead").cause == "cancelled"
+
+
 def test_after_a_fault_nothing_moves_until_the_rearm_and_the_recording_shows_why(bench, tmp_path):
     robot = bench.connect(record=tmp_path)
     goal = bench.walking(robot)

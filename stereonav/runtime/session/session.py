@@ -52,6 +52,7 @@ class Session:
         self._odometry, self._places = Odometry(devices), Places()
         self._lock = threading.RLock()
         self._closed = False
+        self._cancels = 0
         camera, navigation = devices.camera, settings.navigation
         # The first pair of a size pays for the kernel's tables and buffers, which must not stall control.
         capture = camera.latest()
@@ -119,12 +120,16 @@ class Session:
         """Each leg is a command, or a command and a target. All count from where the robot stands now."""
         if isinstance(legs, str) or not (legs := list(legs)):
             raise InputError("a route is a list of commands, each alone or paired with a target")
+        cancels = self._cancels
         with self._lock:
             state, frame = self._ready()
             read = [self._leg(leg, state.pose, frame, first=not number) for number, leg in enumerate(legs)]
             goal = Goal(read, frame, self._events)
             self._places.mark_start(state.pose, frame)
             self._executor.submit(goal)
+            # A cancel that came while the command was being read is for this goal too.
+            if self._cancels != cancels:
+                goal.cancel()
             return goal
 
     def preview(self, command: str, target: Target | None = None) -> Command:
@@ -137,6 +142,7 @@ class Session:
 
     def cancel(self) -> None:
         """Stops the robot at the next tick. Does not wait, and is safe in a signal handler."""
+        self._cancels += 1
         self._executor.cancel()
 
     def rearm(self) -> None:
