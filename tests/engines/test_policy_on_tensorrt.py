@@ -32,9 +32,10 @@ def decisions_on(bundle, backend, precision):
         return episode(policy)
 
 
-def compare_with_onnx_runtime(tiny_bundle, tmp_path, precision, limit):
+def compare_with_onnx_runtime(tiny_bundle, tmp_path, precision, limit, built=lambda: None):
     bundle = Bundle(shutil.copytree(tiny_bundle, tmp_path / "bundle"))
     build(bundle, "tensorrt", precision)
+    built()
     pairs = zip(*(decisions_on(bundle, name, precision) for name in ("tensorrt", "onnxruntime")), strict=True)
     for ours, theirs in pairs:
         assert (ours.history, ours.actions) == (theirs.history, theirs.actions)
@@ -51,13 +52,16 @@ def stand_ins(tensorrt, monkeypatch):
 
 @pytest.mark.slow
 def test_on_the_stand_ins(tiny_bundle, tmp_path, gpu, stand_ins):
-    compare_with_onnx_runtime(tiny_bundle, tmp_path, "fp16", limit=1e-6)
+    # The build's acceptance captures graphs of its own.
+    compare_with_onnx_runtime(tiny_bundle, tmp_path, "fp16", limit=1e-6, built=gpu.calls.clear)
     assert gpu.calls["cuGraphLaunch"] > 2 * gpu.calls["cuGraphInstantiate"] > 0
     assert not gpu.blocks and not gpu.objects
 
 
 @pytest.mark.slow
-def test_after_warming_up_an_episode_only_replays_graphs(tiny_bundle, tmp_path, gpu, stand_ins):
+def test_after_warming_up_an_episode_only_replays_graphs_whatever_its_instruction(
+    tiny_bundle, tmp_path, gpu, stand_ins
+):
     bundle = Bundle(shutil.copytree(tiny_bundle, tmp_path / "bundle"))
     build(bundle, "tensorrt", "fp16")
     for depth in (False, True):
@@ -66,6 +70,7 @@ def test_after_warming_up_an_episode_only_replays_graphs(tiny_bundle, tmp_path, 
             gpu.calls.clear()
             for step in range(2 * bundle.config.history):
                 policy.observe(*np.zeros((2, 48, 80, 3), np.uint8))
+                policy.instruct("#" * (1 + 5 * step))
                 if step != 1:  # Its frame is then encoded stage by stage, as history.
                     policy.decide(depth=depth)
             copies = {"cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync", "cuStreamSynchronize"}
