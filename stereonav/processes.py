@@ -63,7 +63,6 @@ class Child:
         expendable: bool = False,
     ) -> None:
         reference = _reference(function)
-        search_path = [str(Path(entry).absolute()) for entry in sys.path]
         self._closing = threading.Lock()
         with ExitStack() as ours, ExitStack() as theirs:
             self._output = ours.enter_context(log.open("w+b") if log else tempfile.TemporaryFile())  # noqa: SIM115
@@ -75,7 +74,7 @@ class Child:
             json.dump([reference, arguments, os.getpid(), channel, expendable], job)
             job.seek(0)
             self._start(
-                [sys.executable, "-c", _PROGRAM, name or reference, *search_path],
+                [sys.executable, "-c", _PROGRAM, name or reference, *map(str, sys.path)],
                 stdin=job,
                 stdout=self._output,
                 stderr=self._output,

@@ -16,7 +16,7 @@ from stereonav.benchmarks.kernel_profile import profile_kernels
 from stereonav.benchmarks.meter import Meter
 from stereonav.benchmarks.policy import BenchmarkPolicy
 from stereonav.benchmarks.preprocess import compare_preprocessing
-from stereonav.benchmarks.reference_process import Job, time_reference
+from stereonav.benchmarks.reference_process import ReferenceJob, time_reference
 from stereonav.benchmarks.results import RUNS_FOR_P99, Background, Kernel, Results, Setup, Stage, Times
 from stereonav.benchmarks.rounds import BACKGROUND, DECISION, GENERIC, PREPROCESS, Rounds, while_time_lasts
 from stereonav.benchmarks.timeline import Span, Timeline
@@ -185,7 +185,7 @@ class Bench:
             need += _SETUP_SECONDS + _BOUND_IN_DECISIONS * decision
         return min(max(need, _LEAST_KEPT * self._options.budget), _MOST_KEPT * self._options.budget)
 
-    def _job(self, policy: BenchmarkPolicy) -> Job:
+    def _job(self, policy: BenchmarkPolicy) -> ReferenceJob:
         """In the type that suits this hardware, with as many threads as the engines had."""
         on_gpu, threads = policy.runner.engines.backend.on_gpu, None
         if policy.backend_name == "onnxruntime":
@@ -194,7 +194,7 @@ class Bench:
             threads = thread_count()
         dtype = "bf16" if machine.has_bf16(on_gpu) else "fp32"
         answer = self._bundle.manifest.prompt.answer
-        return Job(policy.config, policy.prompt_ids(), answer, dtype, True, on_gpu, threads)
+        return ReferenceJob(policy.config, policy.prompt_ids(), answer, dtype, True, on_gpu, threads)
 
     def _time_small_parts(self, results: Results, precision: Precision) -> None:
         """A failure here must not lose what took minutes to measure."""
@@ -213,7 +213,7 @@ class Bench:
         except (StereoNavError, OSError) as error:
             results.notes.append(f"The ceiling was not measured: {error}")
 
-    def _time_references(self, results: Results, usual: Job) -> None:
+    def _time_references(self, results: Results, usual: ReferenceJob) -> None:
         asked = self._options.reference
         if not self._with_reference:
             cause = "as asked" if asked == "none" else "because PyTorch is not installed"

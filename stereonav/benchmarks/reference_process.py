@@ -1,32 +1,24 @@
 """Times the `reference` baseline in a process of its own, which can be stopped and gives its memory back."""
 
-import multiprocessing
-import os
-import signal
-import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from multiprocessing.connection import Connection
-from pathlib import Path
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from stereonav.benchmarks.results import Reference, Times
 from stereonav.benchmarks.timeline import Span, Timeline
 from stereonav.config import ModelConfig
 from stereonav.errors import StereoNavError
-from stereonav.processes import describe_status
+from stereonav.processes import Child, send
 
 MOST_RUNS = 10
 
-_EXIT_SECONDS = 10.0
-
 
 @dataclass(frozen=True)
-class Job:
+class ReferenceJob:
     """`prompt` and `answer` are token ids; `threads` is None for PyTorch's own choice."""
 
     config: ModelConfig
@@ -39,25 +31,16 @@ class Job:
 
 
 def time_reference(
-    job: Job, timeline: Timeline, deadline: float, repeat_until: float, patience: float
+    job: ReferenceJob, timeline: Timeline, deadline: float, repeat_until: float, patience: float
 ) -> Reference:
     """Stops a run at `deadline` or after `patience` seconds. Repeats it if it can end by `repeat_until`."""
-    context = multiprocessing.get_context("spawn")
-    receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_serve, args=(job, sender), daemon=True)
-    child.start()
-    sender.close()
     runs: list[Span] = []
     result = Reference(dtype=job.dtype, native=job.native)
-    try:
-        _follow(receiver, result, runs, deadline, repeat_until, patience)
-    except EOFError:
-        child.join(_EXIT_SECONDS)
-        result.note = f"its process died ({describe_status(child.exitcode)}); is there enough memory?"
-    finally:
-        child.kill()
-        child.join()
-        receiver.close()
+    with Child(_serve, TypeAdapter(ReferenceJob).dump_json(job).decode(), expendable=True) as child:
+        try:
+            _follow(child, result, runs, deadline, repeat_until, patience)
+        except EOFError:
+            result.note = f"its process died ({child.describe_exit()}); is there enough memory?"
     for run in runs:
         timeline.add(run)
     if ended := [run.seconds for run in runs if run.name == "run"]:
@@ -70,37 +53,34 @@ def time_reference(
 
 
 def _follow(
-    receiver: Connection,
+    child: Child,
     result: Reference,
     runs: list[Span],
     deadline: float,
     repeat_until: float,
     patience: float,
 ) -> None:
-    """The child sends None when it is ready and then each run's span, or a line of text when it fails."""
-    if not receiver.poll(max(deadline - time.perf_counter(), 0)):
+    """The child sends None when it is ready and then each run's times, or a line of text when it fails."""
+    try:
+        message = child.receive(deadline - time.perf_counter())
+    except TimeoutError:
         result.note = "the budget ran out while it was being set up; raise --budget"
         return
-    while not isinstance(message := receiver.recv(), str):
+    while not isinstance(message, str):
         now = time.perf_counter()  # The child starts its next run as soon as it has sent this.
         if message is not None:
-            runs.append(message)
-            if len(runs) > MOST_RUNS or now + message.seconds > repeat_until:
+            runs.append(Span("run", *message))
+            if len(runs) > MOST_RUNS or now + runs[-1].seconds > repeat_until:
                 return
-        if not receiver.poll(max(min(deadline - now, patience), 0)):
+        try:
+            message = child.receive(min(deadline - now, patience))
+        except TimeoutError:
             runs.append(Span("stopped run", now, time.perf_counter()))
             return
     result.note = message
 
 
-def _exit_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
-
-
-def _prepare(job: Job) -> Callable[[], object]:
+def _prepare(job: ReferenceJob) -> Callable[[], object]:
     import torch
 
     from stereonav.benchmarks.reference import answer_in_full
@@ -120,18 +100,13 @@ def _prepare(job: Job) -> Callable[[], object]:
     return partial(answer_in_full, network, job.prompt, job.answer, frames)
 
 
-def _serve(job: Job, sender: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers for both.
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    os.dup2(2, 1)  # Standard output may be the JSON's.
-    with suppress(OSError):  # If memory runs out, this is the process to kill.
-        Path("/proc/self/oom_score_adj").write_text("1000")
+def _serve(job: str) -> None:
     try:
-        run = _prepare(job)
-        sender.send(None)
+        run = _prepare(TypeAdapter(ReferenceJob).validate_json(job))
+        send(None)
         while True:
             started = time.perf_counter()
             run()
-            sender.send(Span("run", started, time.perf_counter()))
+            send([started, time.perf_counter()])
     except Exception as error:
-        sender.send(str(error).strip().partition("\n")[0] or type(error).__name__)
+        send(str(error).strip().partition("\n")[0] or type(error).__name__)

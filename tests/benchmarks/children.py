@@ -4,24 +4,24 @@ import os
 import signal
 import time
 
-from stereonav.benchmarks.timeline import Span
+from stereonav.processes import send
 
 
-def never_ready(job, sender):
+def never_ready(job):
     time.sleep(600)
 
 
-def endless(job, sender):
-    sender.send(None)
+def endless(job):
+    send(None)
     time.sleep(600)
 
 
-def cold_then_warm(job, sender):
-    sender.send(None)
+def cold_then_warm(job):
+    send(None)
     for seconds in [3] + [1] * 20:
-        sender.send(Span("run", 0, seconds))
+        send([0, seconds])
 
 
-def killed(job, sender):
-    sender.send(None)
+def killed(job):
+    send(None)
     os.kill(os.getpid(), signal.SIGKILL)

@@ -1,13 +1,13 @@
 import math
-import multiprocessing
 import time
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 
 from stereonav.benchmarks import reference_process
-from stereonav.benchmarks.reference_process import MOST_RUNS, Job, time_reference
+from stereonav.benchmarks.reference_process import MOST_RUNS, ReferenceJob, time_reference
 from stereonav.benchmarks.timeline import Timeline
 from stereonav.errors import StereoNavError
 from tests.benchmarks import children
@@ -18,13 +18,13 @@ PATIENT = 300
 @pytest.fixture
 def job(subject):
     answer = subject.bundle.manifest.prompt.answer
-    return Job(subject.config, subject.prompt_ids(), answer, "fp32", True, False, 1)
+    return ReferenceJob(subject.config, subject.prompt_ids(), answer, "fp32", True, False, 1)
 
 
 def timed(job, seconds=PATIENT, repeats=True, patience=math.inf):
-    deadline = time.perf_counter() + seconds
+    before, deadline = psutil.Process().children(), time.perf_counter() + seconds
     result = time_reference(job, Timeline(), deadline, deadline if repeats else 0, patience)
-    assert not multiprocessing.active_children()
+    assert psutil.Process().children() == before
     return result
 
 

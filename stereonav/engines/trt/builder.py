@@ -5,20 +5,18 @@ import json
 import logging
 import mmap
 import os
-import sys
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import tensorrt as trt
 
+from stereonav import processes
 from stereonav.bundle import Graph
 from stereonav.engines import wire
 from stereonav.engines.trt import workarounds
 from stereonav.engines.trt.library import LOGGER, TensorRTError, major_minor, require
-from stereonav.engines.trt.process import Job, Report
+from stereonav.engines.trt.process import BuildJob, Report
 from stereonav.engines.trt.profiles import profiles
 from stereonav.engines.widening import needs_casts
 from stereonav.errors import StereoNavError, one_line
@@ -85,12 +83,12 @@ def _add_profiles(builder: Any, config: Any, graph: Graph) -> None:
         require(config.add_optimization_profile(profile) == index, f"take the shapes of {graph.name}")
 
 
-def _seal(job: Job, timings: bytes) -> bytes:
+def _seal(job: BuildJob, timings: bytes) -> bytes:
     """TensorRT trusts a timing cache blindly, so one that is damaged or foreign must never reach it."""
     return hashlib.sha256(json.dumps(job.identity, sort_keys=True).encode() + timings).digest()
 
 
-def _attach_timing_cache(config: Any, job: Job) -> Any:
+def _attach_timing_cache(config: Any, job: BuildJob) -> Any:
     stored = job.timing_cache.read_bytes() if job.timing_cache.exists() else b""
     seal, timings = stored[:_SEAL_BYTES], stored[_SEAL_BYTES:]
     cache = config.create_timing_cache(timings if seal == _seal(job, timings) else b"")
@@ -107,7 +105,7 @@ def _write(path: Path, content: Any) -> None:
         os.fsync(file.fileno())
 
 
-def _lacks_fused_attention(job: Job) -> bool:
+def _lacks_fused_attention(job: BuildJob) -> bool:
     graph = job.graph
     floats = graph.quantised.floats if graph.quantised else graph.precision
     if floats != "fp16" or not graph.name.startswith(_TRANSFORMERS):
@@ -118,7 +116,7 @@ def _lacks_fused_attention(job: Job) -> bool:
     return "Softmax" in wire.operators((job.root / graph.file).read_bytes())
 
 
-def _notes(job: Job) -> Iterator[str]:
+def _notes(job: BuildJob) -> Iterator[str]:
     if count := LOGGER.skipped_tactics:
         yield (
             f"TensorRT skipped tactics for lack of memory ({count} in its log), so the engine may be slow; "
@@ -128,7 +126,7 @@ def _notes(job: Job) -> Iterator[str]:
         yield "TensorRT left attention unfused, which is slower"
 
 
-def compile_graph(job: Job, send: Callable[[Report], None]) -> None:
+def compile_graph(job: BuildJob, send: Callable[[Report], None]) -> None:
     given = os.environ.get(workarounds.VARIABLE, "")
     if switches := workarounds.compiler_flags(major_minor(), job.capability, given):
         os.environ[workarounds.VARIABLE] = switches
@@ -156,25 +154,13 @@ def compile_graph(job: Job, send: Callable[[Report], None]) -> None:
     send(Report(notes=list(_notes(job))))
 
 
-def _exit_with_parent() -> None:
-    """Standard input is a pipe that closes when the parent ends, even if it is killed."""
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
+def _send(report: Report) -> None:
+    processes.send(report.model_dump())
 
 
-def main(job: str, reports: int) -> int:
+def main(job: str) -> None:
     logging.basicConfig(level=logging.DEBUG, format="%(message)s")
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    # If memory runs out, the kernel should kill this process and none of the robot's own.
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
-
-    def send(report: Report) -> None:
-        os.write(reports, report.model_dump_json().encode() + b"\n")
-
     try:
-        compile_graph(Job.model_validate_json(job), send)
+        compile_graph(BuildJob.model_validate_json(job), _send)
     except (StereoNavError, OSError) as error:
-        send(Report(error=str(error)))
-        return 1
-    return 0
+        _send(Report(error=str(error)))

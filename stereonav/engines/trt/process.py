@@ -6,9 +6,7 @@ also crash or be killed, and then the parent is still there to say so.
 
 import os
 import signal
-import subprocess
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,17 +18,12 @@ from stereonav.engines import receipts
 from stereonav.engines.backends import TENSORRT
 from stereonav.errors import StereoNavError
 from stereonav.files import replacing
+from stereonav.processes import Child, describe_status
 
 TIMING_CACHE = "timing.cache"
 
-# The child searches for modules exactly where its parent does, so both use the same TensorRT.
-_CHILD = (
-    "import sys; job, reports, *sys.path[:] = sys.argv[1:]; "
-    "from stereonav.engines.trt.builder import main; sys.exit(main(job, int(reports)))"
-)
 
-
-class Job(BaseModel):
+class BuildJob(BaseModel):
     root: Path
     graph: Graph
     identity: dict[str, str]
@@ -67,7 +60,7 @@ def compiled(
     cache = receipts.folder(root, TENSORRT) / TIMING_CACHE
     try:
         with replacing(cache) as draft:
-            job = Job(
+            job = BuildJob(
                 root=root,
                 graph=graph,
                 identity=identity,
@@ -84,42 +77,34 @@ def compiled(
         plan.unlink(missing_ok=True)
 
 
-def _run(job: Job, log_file: Path) -> list[str]:
-    reading, writing = os.pipe()
-    command = [sys.executable, "-c", _CHILD, job.model_dump_json(), str(writing), *sys.path]
-    with os.fdopen(reading, "rb") as reports, os.fdopen(writing, "wb") as ours, log_file.open("wb") as log:
-        child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, pass_fds=[writing])
-        with child:
-            ours.close()
-            try:
-                last = _follow(reports, job.graph.name)
-                child.wait()
-            finally:
-                child.kill()
-                child.wait()
-    if last.error or child.returncode:
-        raise StereoNavError(last.error or _cause_of_death(job.graph.name, child.returncode, log_file))
+def _run(job: BuildJob, log_file: Path) -> list[str]:
+    builder = "stereonav.engines.trt.builder:main"
+    with Child(builder, job.model_dump_json(), log=log_file, expendable=True) as child:
+        last = _follow(child, job.graph.name)
+    if last.error or child.status:
+        raise StereoNavError(last.error or _cause_of_death(job.graph.name, child.status, log_file))
     return last.notes
 
 
-def _follow(reports: Iterable[bytes], name: str) -> Report:
+def _follow(child: Child, name: str) -> Report:
     """Shows progress until the builder ends, and returns its last report, which has the outcome."""
     report = Report()
     layout = "{desc}: {n}/{total} [{elapsed}{postfix}]"
     with tqdm(desc=name, total=1, bar_format=layout, miniters=0, leave=False, disable=None) as bar:
-        for line in reports:
-            report = Report.model_validate_json(line)
+        while True:
+            try:
+                report = Report.model_validate(child.receive())
+            except EOFError:
+                return report
             bar.total = report.steps
             bar.set_postfix_str(report.phase, refresh=False)
             bar.update(report.done - bar.n)
-    return report
 
 
-def _cause_of_death(name: str, status: int, log_file: Path) -> str:
+def _cause_of_death(name: str, status: int | None, log_file: Path) -> str:
     if status == -signal.SIGKILL:
         return (
             f"TensorRT's builder was killed while building {name}, most likely for lack of memory; "
             "close other programs or add swap, and run the same command to go on from there"
         )
-    how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-    return f"TensorRT's builder crashed while building {name} ({how}); see {log_file}"
+    return f"TensorRT's builder crashed while building {name} ({describe_status(status)}); see {log_file}"
