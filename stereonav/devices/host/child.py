@@ -2,6 +2,7 @@
 
 import os
 import pkgutil
+import signal
 import traceback
 from pathlib import Path
 
@@ -12,8 +13,9 @@ from stereonav.runtime.safety.signals import on_stop_signals
 from stereonav.runtime.settings import Settings
 
 # In /proc/PID/stat, counting from the field after the name.
-_FLAGS_FIELD = 6
-_PF_EXITING = 0x4
+_FLAGS_FIELD, _PENDING_FIELD = 6, 28
+_PF_EXITING, _PF_SIGNALED = 0x4, 0x400
+_KILL = 1 << (signal.SIGKILL - 1)
 
 
 class Context:
@@ -42,7 +44,9 @@ class Context:
             fields = os.pread(self._handle(role, heartbeat.pid), 1024, 0).rpartition(b")")[2].split()
         except (FileNotFoundError, ProcessLookupError):
             return True
-        return bool(int(fields[_FLAGS_FIELD]) & _PF_EXITING)
+        # Another of its threads may exit, and take the camera with it, before this one has been run.
+        doomed = int(fields[_PENDING_FIELD]) & _KILL
+        return bool(doomed or int(fields[_FLAGS_FIELD]) & (_PF_EXITING | _PF_SIGNALED))
 
     def _handle(self, role: Role, pid: int) -> int:
         """The open file stays with that process, even if its number is given to another."""
