@@ -4,6 +4,7 @@ Metres, radians and seconds throughout; x is forward, y left, and yaw turns left
 navigator's clock, which on real hardware is `time.monotonic`.
 """
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -63,10 +64,10 @@ class Robot(Protocol):
     def state(self) -> RobotState: ...
 
     def command(self, velocity: Velocity) -> None:
-        """Asks for a velocity, which lapses unless it is repeated."""
+        """Arms the robot, and asks for a velocity, which lapses unless it is repeated."""
 
     def stop(self) -> None:
-        """Zero velocity at once, without a ramp. Never raises."""
+        """Zero velocity at once, without a ramp; then disarmed until the next `command`. Never raises."""
 
 
 @dataclass(frozen=True)
@@ -102,3 +103,35 @@ class Camera(Protocol):
 
     def latest(self) -> Capture:
         """The newest pair, perhaps the same as last time. Never blocks; raises `Fault` if it has died."""
+
+
+class Devices(Protocol):
+    """A robot and its camera, open and under supervision. A fault disarms the robot until `rearm`."""
+
+    @property
+    def robot(self) -> Robot: ...
+
+    @property
+    def camera(self) -> Camera: ...
+
+    @property
+    def fault(self) -> Fault | None:
+        """The one that is latched."""
+
+    @property
+    def odometry_epoch(self) -> int:
+        """Changes whenever odometry's frame may have changed, as by a jump or a restart."""
+
+    def state(self) -> RobotState:
+        """The newest, whatever fault is latched. It may be stale."""
+
+    def report(self, fault: Fault) -> None:
+        """Stops the robot, and latches the first fault. Safe in any thread, and in a signal handler."""
+
+    def rearm(self) -> None:
+        """Clears the latched fault and restarts what has died, or raises. May block; sends nothing."""
+
+    def stopping_on_signals(self) -> AbstractContextManager[object]:
+        """For the main thread. A stop signal is reported; while disarmed, it is raised there too."""
+
+    def close(self) -> None: ...

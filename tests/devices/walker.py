@@ -19,7 +19,7 @@ import numpy as np
 
 from stereonav.actions import Action
 from stereonav.config import ModelConfig
-from stereonav.devices.rig import open_rig
+from stereonav.devices.hardware import Hardware
 from stereonav.errors import StereoNavError
 from stereonav.runtime.clocks import RealClock
 from stereonav.runtime.interfaces import Velocity
@@ -34,7 +34,7 @@ class Forward:
         self._steps = itertools.count()
 
     def prepare(self, left, right, target, crop):
-        return None
+        return np.zeros((2, 1, 1, 3), np.uint8)
 
     def add(self, frame):
         return next(self._steps)
@@ -60,7 +60,8 @@ def infer(policy, wanted):
 
 
 def walk(settings, prompt, busy):
-    with open_rig(settings) as (robot, camera):
+    with Hardware(settings) as hardware, hardware.stopping_on_signals():
+        robot, camera = hardware.robot, hardware.camera
         if prompt:
             print("ready", flush=True)
             sys.stdin.readline()

@@ -1,0 +1,1 @@
+"""What is the same for every robot: the device processes, and what joins them."""
