@@ -104,6 +104,10 @@ def _quantisers(bundle: Bundle) -> dict[str, Quantiser]:
     for graph in bundle.manifest.graphs:
         if not graph.quantised and graph.name not in DEPTH_GRAPHS:
             bundle.verify(graph.file, graph.weights_file)
+            weights = bundle.root / graph.weights_file
+            # ONNX refuses to read weights through a link, and would do so only after the FP32 runs.
+            if weights.is_symlink() or weights.stat().st_nlink > 1:
+                raise InputError(f"{weights} is a link, or has one; calibrate a plain copy of the bundle")
             if graph.precision == "fp32":
                 quantisers[graph.name] = Quantiser(bundle.root / graph.file, mix.coverage(bundle.config))
     if not any(each.layers for each in quantisers.values()):

@@ -1,7 +1,7 @@
 """Rewrites of the weights that leave the function as it is. They run in FP32, before any rounding."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import torch
 from timm.models.edgenext import PositionalEncodingFourier
@@ -55,7 +55,7 @@ def _rotate(encoder: Any) -> None:
     if isinstance(encoder, StructureEncoder):
         rotated.hand_over(None, encoder.compressor[0])
     if isinstance(encoder, Mono):
-        rotated.hand_over(encoder.norm, *encoder.projects)
+        rotated.hand_over(encoder.norm, *cast(list[nn.Conv2d], encoder.projects))
 
 
 @torch.no_grad()

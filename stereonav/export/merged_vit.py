@@ -5,9 +5,9 @@ once the norms have no weights of their own (QuaRot, SliceGPT).
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
-from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 
 from stereonav.export.orthogonal import rotation, rotation_about_ones
@@ -53,7 +53,8 @@ class _Block(nn.Module):
     queries goes into their weights, along the one direction that a LayerNorm leaves unused.
     """
 
-    def __init__(self, block: Block, turn: Tensor) -> None:
+    def __init__(self, block: Any, turn: Tensor) -> None:
+        """`block` is timm's, whose hints say only that its parts are modules."""
         super().__init__()
         attention, mlp = block.attn, block.mlp
         self.head_size = attention.head_dim
@@ -93,6 +94,7 @@ class RotatedVit(nn.Module):
         if vit.reg_token is not None:
             vit.reg_token = nn.Parameter(vit.reg_token @ turn)
         patches = vit.patch_embed.proj
+        assert patches.bias is not None
         patches.weight = nn.Parameter(torch.tensordot(turn.T, patches.weight, 1))
         patches.bias = nn.Parameter(patches.bias @ turn)
         self.blocks = nn.ModuleList()

@@ -137,7 +137,7 @@ def _write_in_bulk(model: ir.Model) -> None:
     for name, value in model.graph.initializers.items():
         if (stored := value.const_value) is not None and not stored.numpy().flags.c_contiguous:
             make = partial(packed, stored.numpy())
-            value.const_value = ir.LazyTensor(make, stored.dtype, ir.Shape(stored.shape), name=name)
+            value.const_value = ir.LazyTensor(make, stored.dtype, ir.Shape(stored.numpy().shape), name=name)
 
 
 def _describe(part: Part, values: Sequence[ir.Value]) -> dict[str, bundle.Tensor]:

@@ -71,6 +71,9 @@ def test_bad_input_is_refused_before_any_work_and_changes_nothing(calibrated, fo
         calibrate(calibrated.root, footage, instruction="go on " * 2000)
     with alone_in(calibrated.root), pytest.raises(InputError, match="another export or calibration"):
         calibrate(calibrated.root, footage, instruction=INSTRUCTION)
+    (tmp_path / "backup").hardlink_to(calibrated.root / "graphs/fp16/features.onnx.data")
+    with pytest.raises(InputError, match="is a link, or has one"):
+        calibrate(calibrated.root, footage, instruction=INSTRUCTION)
     assert contents(calibrated.root) == before
 
 

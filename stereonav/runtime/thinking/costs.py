@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from stereonav.policy.history import PREFILL
 from stereonav.runtime.thinking.scheduler import DECISION
 
-# How the time to encode a frame divides, going by a CPU's.
-_ENCODING_SHARES = {"semantic": 0.14, "structure": 0.22, "features": 0.37, "volume": 0.27}
+# How the time to encode a frame divides, by the same estimate.
+_ENCODING_SHARES = {"semantic": 0.15, "structure": 0.21, "features": 0.41, "volume": 0.23}
 
 
 @dataclass(frozen=True)
@@ -23,5 +23,5 @@ class Costs:
         return self.prefill if kind == PREFILL else self.encode * _ENCODING_SHARES[kind]
 
 
-# An estimate from the operation counts and NVIDIA's published rates, not a measurement.
-ORIN_NX = Costs(decision=0.8, encode=0.55, prefill=0.1)
+# The FP16 estimate of docs/performance.md, not a measurement.
+ORIN_NX = Costs(decision=0.6, encode=0.46, prefill=0.08)
