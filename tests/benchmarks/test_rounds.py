@@ -110,7 +110,9 @@ def test_the_decoders_operations_are_those_that_pytorch_counts(subject):
             program = Program(subject.bundle.root / graph.file, fuse=False)
             program.run({key: torch.from_numpy(values) for key, values in inputs.items()})
         head = 2 * len(inputs.get("rows", ())) * config.width * 5
-        assert decoder_operations(config, inputs) + head == counter.get_total_flops()
+        # Into or out of the rotated stream: a product along each side of 8 × 8 channels.
+        turning = 2 * len(inputs.get("rows", inputs.get("positions", ()))) * config.width * 16
+        assert decoder_operations(config, inputs) + head + turning == counter.get_total_flops()
 
 
 def test_an_instruction_has_the_length_asked_for(subject):

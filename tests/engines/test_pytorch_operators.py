@@ -22,7 +22,7 @@ X, IMAGE, VOLUME = floats(2, 3, 4), floats(2, 4, 7, 6), floats(1, 4, 5, 6, 7)
 ROUNDED, POSITIVE = X.round(), np.abs(X) + 0.1
 UNARY = "Abs Erf Exp Floor Identity Neg Reciprocal Relu Sigmoid Tanh"
 BINARY = "Add Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Sub"
-REDUCTIONS = ["ReduceL2", "ReduceMax", "ReduceMean", "ReduceSum"]
+REDUCTIONS = ["ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum"]
 CASES = [
     *(case(op, X) for op in UNARY.split()),
     case("Sqrt", POSITIVE),

@@ -91,8 +91,8 @@ def test_clients_at_once_do_not_mix(client, alone):
 
 
 def test_a_frame_is_encoded_once_and_few_are_kept(client, served, monkeypatch):
-    encoded, read = [], served._frames.get
-    monkeypatch.setattr(served._frames, "get", lambda slot: encoded.append(slot) or read(slot))
+    encoded, read = [], served.runner.frames.get
+    monkeypatch.setattr(served.runner.frames, "get", lambda slot: encoded.append(slot) or read(slot))
     frames = random_frames(20, 13)
     counts = []
     for instruction, count in (("Go.", 1), ("Go.", 5), ("Go.", 9), ("Stop.", 9), ("Go.", 13)):

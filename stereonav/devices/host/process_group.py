@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 # For the interpreter and the imports, on top of a device's own time-out.
 START_SECONDS = 30.0
+_STATUS_SECONDS = 1.0
 
 _EXIT_SECONDS = LONGEST_STOP + 2
 # While nothing moves, a process may be slow. One that hangs still needs a re-arm to be restarted.
@@ -182,6 +183,8 @@ class ProcessGroup:
     def _with_last_words(self, fault: Fault) -> Fault:
         for role, (child, _) in self._members.items():
             if fault.cause == f"{role}-died":
+                # Another process can see it go before its status is in. The fault is latched, so no stop waits.
+                child.wait(_STATUS_SECONDS)
                 return Fault(fault.cause, f"{fault.detail} ({child.describe_exit()})")
         return fault
 
