@@ -6,6 +6,8 @@ from skimage import data
 from torch.nn import functional as F
 
 from stereonav.engines.pytorch import Program
+from stereonav.export.orthogonal import rotation_about_ones
+from stereonav.export.rotation import unrotate
 from tests import real_models as real
 
 pytestmark = pytest.mark.slow
@@ -22,12 +24,12 @@ TEXT = (
 
 
 def run_watching(path, inputs):
-    """The outputs, and the largest magnitude of each value on the way, with its type."""
-    peaks = {}
+    """The outputs, and after each block the stream's type and its largest magnitude without the rotation."""
+    peaks, turn = [], rotation_about_ones(real.CONFIG.structure.vit.width)
 
     def observe(name, value):
-        if value.is_floating_point() and value.numel():
-            peaks[name] = (float(value.abs().max()), value.dtype)
+        if name.startswith("structure.rotated.block"):
+            peaks.append((float((value.float() @ turn.T).abs().max()), value.dtype))
 
     return Program(path, fuse=False).run(inputs, observe), peaks
 
@@ -35,8 +37,7 @@ def run_watching(path, inputs):
 def test_dinov2_survives_fp16(tmp_path):
     frame = real.photograph(data.stereo_motorcycle()[0])
     (graph,), expected = real.export_dino(tmp_path, frame, ["fp16"])
-    outputs, peaks = run_watching(tmp_path / graph.file, {"frame": frame})
-    stream = [peak for name, peak in peaks.items() if name.startswith("structure.rotated.block")]
+    outputs, stream = run_watching(tmp_path / graph.file, {"frame": frame})
     peak = max(size for size, _ in stream)
     cosines = F.cosine_similarity(outputs["patches"].float(), expected, dim=-1)
     error = float((outputs["patches"] - expected).norm() / expected.norm())
@@ -59,7 +60,7 @@ def test_smollm2_survives_fp16(tmp_path):
     peaks = []
 
     def run(graph, inputs):
-        peaks.append(float(inputs["x"].abs().max()))
+        peaks.append(float(abs(unrotate(inputs["x"].numpy())).max()))
         return Program(tmp_path / graph.file, fuse=False).run(inputs)
 
     # As the policy runs it, and then with even the first token, the largest outlier, in FP16.

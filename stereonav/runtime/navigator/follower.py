@@ -135,6 +135,9 @@ class Follower:
 
     def _require_progress(self) -> None:
         self._headway.note(self._tick, self._begun - self.left_to_do)
+        # A robot that has gone a whole action backwards has moved, and the wrong way.
+        if self._headway.stuck and self.left_to_do > 2:
+            raise self._off_course()
         if self._headway.stuck:
             raise Fault(
                 "no-progress",
@@ -144,12 +147,14 @@ class Follower:
 
     def _require_course(self) -> None:
         offset = self._offset
-        metres, angle = math.hypot(offset.x, offset.y), abs(offset.yaw)
-        if not (metres <= _OFF_COURSE_METRES and angle <= _OFF_COURSE_RADIANS):
-            raise Fault(
-                "off-course",
-                f"the robot is {metres:.2f} m and {math.degrees(angle):.0f}° from where its actions lead",
-            )
+        if not (math.hypot(*offset[:2]) <= _OFF_COURSE_METRES and abs(offset.yaw) <= _OFF_COURSE_RADIANS):
+            raise self._off_course()
+
+    def _off_course(self) -> Fault:
+        metres, degrees = math.hypot(*self._offset[:2]), math.degrees(abs(self._offset.yaw))
+        return Fault(
+            "off-course", f"the robot is {metres:.2f} m and {degrees:.0f}° from where its actions lead"
+        )
 
 
 def _drive(axis: _Axis, ahead: float, rate: float, most: float, urgency: float) -> float:
