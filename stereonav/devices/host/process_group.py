@@ -183,7 +183,7 @@ class ProcessGroup:
     def _with_last_words(self, fault: Fault) -> Fault:
         for role, (child, _) in self._members.items():
             if fault.cause == f"{role}-died":
-                # Another process can see it go before its status is in. The fault is latched, so no stop waits.
+                # Its end can be seen before its status is in. The fault is latched, so no stop waits.
                 child.wait(_STATUS_SECONDS)
                 return Fault(fault.cause, f"{fault.detail} ({child.describe_exit()})")
         return fault
