@@ -128,7 +128,10 @@ def _search(
     budget: Accuracy,
     most: int,
 ) -> _Trial:
-    defaults = {name: mix.default(each.errors, each.harms) for name, each in quantisers.items()}
+    defaults = {
+        name: mix.default(each.errors, each.harms, [layer.is_conv for layer in each.layers])
+        for name, each in quantisers.items()
+    }
     current: Mix = {name: layers for name, layers in defaults.items() if layers}
     if not current:
         raise InputError(f"every layer of {bundle.root} would lose too much in INT8; use it as it is")

@@ -34,7 +34,8 @@ def test_not_a_number_misses_the_budget():
 
 
 def test_the_default_mix_leaves_out_a_large_error_only_if_it_reaches_the_stream():
-    assert default(errors=[0.015, 0.04, 0.04], harms=[0.015, 0.004, 0.02]) == {0, 1}
+    assert default([0.015, 0.04, 0.04], [0.015, 0.004, 0.02], [False] * 3) == {0, 1}
+    assert default([0.04, 0.06], [0.04, 0.06], [True] * 2) == {0}
 
 
 def test_only_the_graph_that_is_over_its_budget_loses_its_worst_layer():

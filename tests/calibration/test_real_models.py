@@ -74,7 +74,7 @@ def frames(names):
 
 
 def default(quantiser):
-    return mix.default(quantiser.errors, quantiser.harms)
+    return mix.default(quantiser.errors, quantiser.harms, [layer.is_conv for layer in quantiser.layers])
 
 
 def two_thirds(quantiser):
