@@ -19,8 +19,11 @@ from importlib.util import find_spec
 
 if missing := [name for name in sys.argv[1:] if not find_spec(name)]:
     sys.exit(f"{sys.executable} cannot import {missing}; install them, or put them on PYTHONPATH")
+import numpy
 import torch
 
+if not hasattr(numpy, "row_stack"):
+    sys.exit("numba-cuda needs NumPy below 2.5; install that, or put it on PYTHONPATH")
 sys.exit(0 if torch.cuda.is_available() else "PyTorch sees no CUDA GPU")
 ' PIL hypothesis numba_cuda onnx onnxruntime onnxscript psutil pydantic pytest skimage timm tokenizers tomli torch tqdm
 
