@@ -53,7 +53,7 @@ def _rotate(encoder: Any) -> None:
     if isinstance(encoder, SemanticEncoder):
         rotated.hand_over(*encoder.projector[:2])
     if isinstance(encoder, StructureEncoder):
-        rotated.hand_over(None, encoder.compressor[0])
+        rotated.hand_over(None, cast(nn.Conv2d, encoder.compressor[0]))
     if isinstance(encoder, Mono):
         rotated.hand_over(encoder.norm, *cast(list[nn.Conv2d], encoder.projects))
 
